@@ -1,0 +1,131 @@
+"""Attention over several sources of keys at once, and T5's relative position bias.
+
+Tensors are head-major, [heads, batch, length, d_kv]. A source with a smaller batch than the queries is shared
+by consecutive rows without a copy: one cached context by all rows, or one row's memory by its beams.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from prompttrans.t5.config import T5Config
+
+MASKED = -1e9  # Finite, so that a padding query that sees nothing gives no NaN.
+_FUSED_FROM = 256  # On a CPU, plain products beat the fused kernel for queries shorter than this.
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(-1, (heads, -1)).permute(2, 0, 1, 3).contiguous()
+
+
+def _shared_product(x: Tensor, matrices: Tensor) -> Tensor:
+    heads, batch, length, width = x.shape
+    return (x.reshape(heads, matrices.shape[1], -1, width) @ matrices).view(heads, batch, length, -1)
+
+
+@dataclass(frozen=True)
+class KeysValues:
+    keys: Tensor
+    values: Tensor
+
+    def __len__(self) -> int:
+        return self.keys.shape[2]
+
+    def scores(self, queries: Tensor) -> Tensor:
+        return _shared_product(queries, self.keys.mT)
+
+    def mix(self, weights: Tensor) -> Tensor:
+        return _shared_product(weights, self.values)
+
+    def extend(self, later: "KeysValues") -> "KeysValues":
+        return KeysValues(torch.cat([self.keys, later.keys], 2), torch.cat([self.values, later.values], 2))
+
+    def select(self, rows: Tensor) -> "KeysValues":
+        return KeysValues(self.keys[:, rows], self.values[:, rows])
+
+
+@dataclass(frozen=True)
+class FoldedStates:
+    """Unprojected states. q·(Wk s) is (Wkᵀ q)·s, which is far cheaper when queries are fewer than states."""
+
+    states: Tensor  # [batch, length, d_model]
+    key_matrix: Tensor  # [heads, d_kv, d_model]
+    value_matrix: Tensor
+
+    def __len__(self) -> int:
+        return self.states.shape[1]
+
+    def scores(self, queries: Tensor) -> Tensor:
+        folded = torch.einsum("hbqk,hkd->bhqd", queries, self.key_matrix)
+        return torch.einsum("bhqd,bsd->hbqs", folded, self.states)
+
+    def mix(self, weights: Tensor) -> Tensor:
+        mixed = torch.einsum("hbqs,bsd->hbqd", weights, self.states)
+        return torch.einsum("hbqd,hkd->hbqk", mixed, self.value_matrix)
+
+    def select(self, rows: Tensor) -> "FoldedStates":
+        return FoldedStates(self.states[rows], self.key_matrix, self.value_matrix)
+
+
+Source = KeysValues | FoldedStates
+
+
+def attend(queries: Tensor, sources: Sequence[Source], bias: Tensor, dropout: float = 0.0) -> Tensor:
+    """One softmax over the sources laid end to end. Returns [batch, length, heads * d_kv].
+
+    Scores are not divided by sqrt(d_kv): T5 folds that into its query weights.
+    """
+    first, bias = sources[0], bias.to(queries.dtype)
+    fuse = len(sources) == 1 and (queries.is_cuda or queries.shape[2] >= _FUSED_FROM)
+    if fuse and isinstance(first, KeysValues) and first.keys.shape[1] == queries.shape[1]:
+        mixed = F.scaled_dot_product_attention(queries, first.keys, first.values, bias, dropout, scale=1.0)
+    else:
+        parts = [source.scores(queries) for source in sources]
+        scores = torch.cat(parts, -1) if len(parts) > 1 else parts[0]
+        weights = F.dropout(scores.add_(bias).softmax(-1), dropout, training=dropout > 0)
+        shares = weights.split([len(source) for source in sources], -1)
+        mixed = first.mix(shares[0])
+        for source, share in zip(sources[1:], shares[1:], strict=True):
+            mixed = mixed + source.mix(share)
+    return mixed.permute(1, 2, 0, 3).flatten(2)
+
+
+def mask_bias(visible: Tensor) -> Tensor:
+    return torch.where(visible, 0.0, MASKED)
+
+
+def relative_buckets(offsets: Tensor, buckets: int, max_distance: int, bidirectional: bool) -> Tensor:
+    """Offsets are key minus query. Near ones get a bucket each, and far ones share on a log scale.
+
+    >>> offsets = torch.tensor([0, -1, 1, -12, -20, 20, -50, -100, 500])
+    >>> relative_buckets(offsets, 32, 128, bidirectional=True).tolist()
+    [0, 1, 17, 9, 10, 26, 13, 15, 31]
+    >>> relative_buckets(offsets, 32, 128, bidirectional=False).tolist()
+    [0, 1, 0, 12, 17, 0, 24, 30, 0]
+    """
+    if bidirectional:
+        buckets //= 2
+    distance = offsets.abs() if bidirectional else (-offsets).clamp_min(0)
+    exact = buckets // 2
+    log_share = (distance.clamp_min(1) / exact).log() / math.log(max_distance / exact)
+    far = (exact + (log_share * (buckets - exact)).long()).clamp_max(buckets - 1)
+    return torch.where(distance < exact, distance, far) + (offsets > 0) * buckets * bidirectional
+
+
+class PositionBias(nn.Module):
+    def __init__(self, config: T5Config, bidirectional: bool):
+        super().__init__()
+        self.config, self.bidirectional = config, bidirectional
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(config.buckets, config.heads)))
+
+    def forward(self, query_positions: Tensor, key_positions: Tensor) -> Tensor:
+        """[batch, queries] and [batch, keys] to [heads, batch, queries, keys]. Either batch may be 1."""
+        reach = self.config.max_distance  # All offsets past it share a bucket, so a short table serves.
+        span = torch.arange(-reach, reach + 1, device=self.weight.device)
+        table = self.weight.T[:, relative_buckets(span, self.config.buckets, reach, self.bidirectional)]
+        offsets = key_positions[:, None, :] - query_positions[:, :, None]
+        return table.index_select(1, offsets.clamp(-reach, reach).flatten() + reach).unflatten(1, offsets.shape)

@@ -1,0 +1,93 @@
+"""T5's three sublayers. Each normalises its input and adds its result to the residual stream."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from prompttrans.t5.attention import FoldedStates, KeysValues, Source, attend, split_heads
+from prompttrans.t5.config import T5Config
+from prompttrans.t5.projection import Projection
+
+
+class Norm(nn.Module):
+    """RMS norm, spelt out because `F.rms_norm` takes twice as long on a CPU."""
+
+    def __init__(self, config: T5Config):
+        super().__init__()
+        self.epsilon = config.epsilon
+        self.weight = nn.Parameter(torch.ones(config.d_model))
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean_square = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / x.shape[-1]
+        return (x * (mean_square + self.epsilon).rsqrt()).mul_(self.weight)
+
+
+class Sublayer(nn.Module):
+    def __init__(self, config: T5Config, d_inner: int, output_name: str = "o"):
+        super().__init__()
+        self.config = config
+        self.norm = Norm(config)
+        self.output = Projection(d_inner, **{output_name: config.d_model})
+
+    @property
+    def dropout(self) -> float:
+        return self.config.dropout if self.training else 0.0
+
+    def add(self, x: Tensor, inner: Tensor) -> Tensor:
+        return x + F.dropout(self.output(inner)[0], self.dropout, self.training)
+
+
+class SelfAttention(Sublayer):
+    def __init__(self, config: T5Config):
+        inner = config.heads * config.d_kv
+        super().__init__(config, inner)
+        self.input = Projection(config.d_model, q=inner, k=inner, v=inner)
+        nn.init.normal_(self.input.weights["q"], std=(config.d_model * config.d_kv) ** -0.5)
+
+    def forward(
+        self, x: Tensor, bias: Tensor, context: KeysValues | None = None, past: KeysValues | None = None
+    ) -> tuple[Tensor, KeysValues]:
+        """`x` attends to `context`, `past` and itself. Returns it with `past` extended by its own keys."""
+        queries, keys, values = (split_heads(part, self.config.heads) for part in self.input(self.norm(x)))
+        own = KeysValues(keys, values) if past is None else past.extend(KeysValues(keys, values))
+        sources = [own] if context is None else [context, own]
+        return self.add(x, attend(queries, sources, bias, self.dropout)), own
+
+
+class CrossAttention(Sublayer):
+    def __init__(self, config: T5Config, d_memory: int | None = None):
+        inner = config.heads * config.d_kv
+        super().__init__(config, inner)
+        self.input = Projection(config.d_model, q=inner)
+        self.memory = Projection(d_memory or config.d_model, k=inner, v=inner)
+        nn.init.normal_(self.input.weights["q"], std=(config.d_model * config.d_kv) ** -0.5)
+
+    def project(self, states: Tensor) -> KeysValues:
+        return KeysValues(*(split_heads(part, self.config.heads) for part in self.memory(states)))
+
+    def fold(self, states: Tensor) -> FoldedStates:
+        keys, values = (self.memory.weights[name].unflatten(0, (self.config.heads, -1)) for name in "kv")
+        return FoldedStates(states.to(keys.dtype), keys, values)
+
+    def forward(self, x: Tensor, sources: Sequence[Source], bias: Tensor) -> Tensor:
+        queries = split_heads(self.input(self.norm(x))[0], self.config.heads)
+        return self.add(x, attend(queries, sources, bias, self.dropout))
+
+
+class FeedForward(Sublayer):
+    def __init__(self, config: T5Config):
+        super().__init__(config, config.d_ff, "wo")
+        names = ("wi_0", "wi_1") if config.gated else ("wi",)
+        self.input = Projection(config.d_model, **dict.fromkeys(names, config.d_ff))
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden, *gate = self.input(self.norm(x))
+        if gate:
+            # T5 has the tanh form. The erf form is five times as fast, and bfloat16 cannot tell them apart.
+            form = "none" if hidden.dtype == torch.bfloat16 else "tanh"
+            hidden = F.gelu(hidden.contiguous(), approximate=form) * gate[0]
+        else:
+            hidden = hidden.relu()
+        return self.add(x, F.dropout(hidden, self.dropout, self.training))
