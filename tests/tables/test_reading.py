@@ -38,6 +38,14 @@ def test_encodings(encoding):
     assert read(CLEAN.encode(encoding)) == ROWS
 
 
+def test_only_a_guessed_encoding_is_announced(caplog):
+    caplog.set_level("INFO")
+    read(CLEAN), read("text\nplain\n")
+    assert not caplog.text
+    read(CLEAN.encode("cp1252"))
+    assert "Windows-1252" in caplog.text
+
+
 @pytest.mark.parametrize("text", ["naïve", "Paid 20€", "I don’t know", "£5", "¿Dónde está?", "Où est-il"])
 def test_a_lone_accent_in_windows_1252_far_down_the_file(text):
     data = "text\n" + "plain words\n" * 10_000 + text

@@ -11,7 +11,7 @@ from prompttrans.tables.limits import check_unpacked
 from prompttrans.tables.source import BLOCK, Source
 from prompttrans.tables.table import Layout, Row, Table, as_text
 
-_ROWS_READ = 256
+_ROWS_READ = 64
 _ROWS_IN_GROUP = 8192
 
 
@@ -35,6 +35,7 @@ def read(source: Source) -> Table:
     with opened() as file:
         schema = file.schema_arrow
         unpacked_size = sum(file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+        unpacked_size += file.metadata.num_rows * len(schema)  # Runs of one value take no room even then.
     check_unpacked(unpacked_size, source.path.stat().st_size, source.name)
     columns = {field.name: field.type for field in schema}
     if len(columns) < len(schema):

@@ -21,8 +21,8 @@ log = logging.getLogger(__name__)
 
 BLOCK = 2**16
 # What spreadsheets and editors save. Offered every encoding, a detector mistakes a lone é for a rare one.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"]
-ENCODINGS += ["cp932", "cp949", "gb18030"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+ENCODINGS += ["cp1252", "cp1251", "cp932", "cp949", "gb18030"]
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -56,7 +56,7 @@ class Source:
             if sample.isascii():
                 sample = next((block for block in blocks if not block.isascii()), sample)
         found = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
-        if not found.lower().startswith("utf"):
+        if not found.lower().startswith(("ascii", "utf")):
             log.info("Reading %s as %s. If that is wrong, pass --encoding.", self.name, found)
         return found
 
