@@ -1,0 +1,1 @@
+"""Task corpora, and the episodes that meta-training draws from them."""

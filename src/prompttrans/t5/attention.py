@@ -128,4 +128,6 @@ class PositionBias(nn.Module):
         span = torch.arange(-reach, reach + 1, device=self.weight.device)
         table = self.weight.T[:, relative_buckets(span, self.config.buckets, reach, self.bidirectional)]
         offsets = key_positions[:, None, :] - query_positions[:, :, None]
-        return table.index_select(1, offsets.clamp(-reach, reach).flatten() + reach).unflatten(1, offsets.shape)
+        return table.index_select(1, offsets.clamp(-reach, reach).flatten() + reach).unflatten(
+            1, offsets.shape
+        )

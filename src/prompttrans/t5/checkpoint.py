@@ -50,7 +50,9 @@ def _shards(folder: Path) -> list[Path]:
 
 
 def _is_whole(folder: Path) -> bool:
-    return all(path.exists() for path in [folder / "config.json", folder / "tokenizer.json", *_shards(folder)])
+    return all(
+        path.exists() for path in [folder / "config.json", folder / "tokenizer.json", *_shards(folder)]
+    )
 
 
 class Checkpoint:
@@ -104,10 +106,14 @@ class Checkpoint:
         for path, module in list(model.named_modules()):
             if isinstance(module, Projection):
                 weights = {name: self.read(f"{path}.weights.{name}") for name in module.weights}
-                read_directly = path == "head" or path.endswith("memory")
-                model.set_submodule(path, FrozenProjection(weights, precision, backward or read_directly))
+                # The decoder's own activations have outliers that int8 cannot hold, and are few in any case.
+                int8 = precision.name == "int8" and (path.startswith("encoder") or path.endswith("memory"))
+                keep_weights = backward or path == "head" or path.endswith("memory")
+                model.set_submodule(path, FrozenProjection(weights, precision, int8, keep_weights))
         weights = {
-            name: self.read(name).to(precision.device, precision.dtype if name == "embedding" else None, copy=True)
+            name: self.read(name).to(
+                precision.device, precision.dtype if name == "embedding" else None, copy=True
+            )
             for name in model.state_dict()
         }
         model.load_state_dict(weights, assign=True)

@@ -1,5 +1,6 @@
 """Greedy and beam decoding with cached keys and values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,7 +18,7 @@ class Generation:
 
 
 def generate(
-    model: T5, memory: Memory, max_length: int, beams: int = 1, length_penalty: float = 1.0,
+    model: T5, memory: Memory, max_length: int | Sequence[int], beams: int = 1, length_penalty: float = 1.0,
     banned: Tensor | None = None,
 ) -> list[Generation]:  # fmt: skip
     """The best output for each row of `memory`, never using a `banned` token. One beam is greedy decoding.
@@ -27,6 +28,7 @@ def generate(
     """
     batch = memory.bias.shape[1]
     rows = list(range(batch))
+    limits = torch.as_tensor(max_length, device=model.device).expand(batch)
     finished: list[list[Generation]] = [[] for _ in rows]
     memory = replace(memory, bias=memory.bias.repeat_interleave(beams, 1))
     ids = torch.full((batch * beams, 1), PAD, device=model.device)
@@ -34,7 +36,7 @@ def generate(
     totals[:, 0] = 0  # The beams start alike, so only one may grow.
     cache: list[KeysValues] = []
 
-    for length in range(1, max_length + 1):
+    for length in range(1, int(limits.max()) + 1):
         scores = model.logits(model.decode(ids[:, -1:], memory, cache)[:, 0]).log_softmax(-1)
         if not scores[:, EOS].isfinite().all():
             raise FloatingPointError("The model gave a score that is not finite. Try the precision fp32.")
@@ -44,7 +46,7 @@ def generate(
         totals, choices = (totals.view(-1, 1) + scores).view(len(rows), -1).topk(2 * beams)
         parents = choices // scores.shape[1] + beams * torch.arange(len(rows), device=model.device)[:, None]
         tokens = choices % scores.shape[1]
-        ends = (tokens == EOS) | (length == max_length)
+        ends = (tokens == EOS) | (limits[rows, None] == length)
         for row, rank in ends[:, :beams].nonzero().tolist():
             output = [*ids[parents[row, rank], 1:].tolist(), int(tokens[row, rank])]
             finished[rows[row]].append(Generation(output, float(totals[row, rank])))
@@ -61,7 +63,9 @@ def generate(
             memory = _select(memory, torch.tensor(alive, device=model.device), parents.flatten())
             rows = [rows[index] for index in alive]
 
-    return [max(row, key=lambda out: out.log_probability / len(out.ids) ** length_penalty) for row in finished]
+    return [
+        max(row, key=lambda out: out.log_probability / len(out.ids) ** length_penalty) for row in finished
+    ]
 
 
 def _select(memory: Memory, rows: Tensor, beams: Tensor) -> Memory:

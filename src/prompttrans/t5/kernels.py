@@ -38,7 +38,9 @@ def float_kernel(weight: Tensor) -> Kernel:
     if not (has_bf16 if dtype == torch.bfloat16 else has_int8)(weight.device):
         return lambda x: F.linear(x.to(dtype), weight)
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    return lambda x: torch.ops.mkldnn._linear_pointwise(x.to(dtype).contiguous(), packed, None, "none", [], "")
+    return lambda x: torch.ops.mkldnn._linear_pointwise(
+        x.to(dtype).contiguous(), packed, None, "none", [], ""
+    )
 
 
 class Int8Kernel:

@@ -66,7 +66,9 @@ class Stack(nn.Module):
             cache.clear()
         x = self.dropout(x)
         for layer, block in enumerate(self):
-            x, own = block.attention(x, bias, context[layer] if context else None, past[layer] if past else None)
+            x, own = block.attention(
+                x, bias, context[layer] if context else None, past[layer] if past else None
+            )
             if memory is not None:
                 x = block.cross_attention(x, memory.sources(layer), memory.bias)
             x = block.feed_forward(x)

@@ -58,12 +58,11 @@ class Projection(nn.Module):
 class FrozenProjection(nn.Module):
     """A `Projection` as one kernel. It has no parameters, so no optimiser can reach its weights."""
 
-    def __init__(self, weights: Mapping[str, Tensor], precision: Precision, keep_weights: bool):
+    def __init__(self, weights: Mapping[str, Tensor], precision: Precision, int8: bool, keep_weights: bool):
         super().__init__()
         self.dtype = precision.dtype
         self.widths = [len(weight) for weight in weights.values()]
         fused = torch.cat(list(weights.values())).to(precision.device)
-        int8 = precision.name == "int8"
         self.kernel: Kernel = Int8Kernel(fused, self.dtype) if int8 else float_kernel(fused.to(self.dtype))
         self.transposed: Kernel | None = None
         # The kernel's layout is opaque, so backward passes and folded attention need a plain copy.

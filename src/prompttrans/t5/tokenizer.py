@@ -35,6 +35,7 @@ class Tokenizer:
         self._pieces = tokenizers.Tokenizer.from_str(json.dumps(layout))
         self.size: int = self._pieces.get_vocab_size()
         self.spells = lru_cache(maxsize=4096)(self._spells)
+        self.knows = lru_cache(maxsize=4096)(self._knows)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids without an end token."""
@@ -47,6 +48,9 @@ class Tokenizer:
     def _spells(self, character: str) -> bool:
         ids = self.encode([f"a{character}a"])[0]
         return UNKNOWN not in ids and self.decode(ids) == f"a{character}a"
+
+    def _knows(self, character: str) -> bool:
+        return UNKNOWN not in self.encode([self.describe_symbols(character)])[0]
 
     def escape(self, text: str) -> str:
         """Rewrite the characters that the vocabulary lacks, such as `{` as `&#123;`. See `unescape`."""

@@ -1,0 +1,105 @@
+"""Meta-training episodes: a support set and many queries, varied so that only the examples reveal the task."""
+
+import string
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+from pydantic import BaseModel, Field, PositiveInt
+
+from prompttrans.data.corpus import CorpusTask
+from prompttrans.errors import InputError
+
+Pair = tuple[str, str]
+
+_STYLES: Sequence[Callable[[str], str]] = (
+    str.upper,
+    str.lower,
+    string.capwords,
+    '"{}"'.format,
+    "[{}]".format,
+    "<{}>".format,
+    '{{"answer": "{}"}}'.format,
+    "result = {};".format,
+    "It is {}.".format,
+)
+
+
+class EpisodeSettings(BaseModel, frozen=True, extra="forbid"):
+    max_words: PositiveInt = 48  # Longer rows are left out: they cost more and teach no more.
+    max_classes: int = Field(default=20, ge=2)
+    max_support: PositiveInt = 32  # examples of a classification episode, about
+    shots: list[PositiveInt] = [16]  # choices for a generation episode
+    opaque: float = Field(default=0.0, ge=0, le=1)  # chance of meaningless label names
+    permuted: float = Field(default=0.0, ge=0, le=1)  # of the right names on the wrong classes
+    uneven: float = Field(default=0.0, ge=0, le=1)  # of unequal class sizes
+    restyled: float = Field(default=0.0, ge=0, le=1)  # of outputs in another format
+
+
+@dataclass(frozen=True)
+class Episode:
+    support: list[Pair]
+    queries: list[Pair]  # never in the support
+
+
+class EpisodeSampler:
+    """Holds no random state, so that any episode can be replayed from its seed."""
+
+    def __init__(self, tasks: Sequence[CorpusTask], settings: EpisodeSettings):
+        self.settings = settings
+        self.classes: dict[str, dict[str, list[str]]] = {}
+        self.pairs: dict[str, list[Pair]] = {}
+        for task in tasks:
+            rows = dict(item.pair for split in ("train", "dev") for item in task.read(split))
+            pairs = [pair for pair in rows.items() if len(" ".join(pair).split()) <= settings.max_words]
+            if task.is_classification:
+                texts: dict[str, list[str]] = {}
+                for text, label in pairs:
+                    texts.setdefault(label, []).append(text)
+                if len(usable := {label: own for label, own in texts.items() if len(own) >= 4}) > 1:
+                    self.classes[task.name] = usable
+            elif len(pairs) > max(settings.shots):
+                self.pairs[task.name] = pairs
+        # Otherwise a source with a dozen near-identical tasks would fill the run.
+        relatives = Counter(task.family for task in tasks)
+        self.weights = {task.name: relatives[task.family] ** -0.5 for task in tasks}
+
+    def _task(self, rng: Random, names: list[str], kind: str) -> str:
+        if not names:
+            raise InputError(
+                f"No {kind} task has enough rows of at most {self.settings.max_words} words. "
+                "Add one, raise `max_words`, or take that kind out of the recipe's `mix`."
+            )
+        return rng.choices(names, [self.weights[name] for name in names])[0]
+
+    def classification(self, rng: Random, queries: int) -> Episode:
+        texts = self.classes[self._task(rng, list(self.classes), "classification")]
+        most = min(len(texts), self.settings.max_classes)
+        labels = rng.sample(sorted(texts), rng.choice([most, rng.randint(2, most)]))
+        most_shots = max(1, min(8, self.settings.max_support // len(labels)))
+        shots = rng.choice([most_shots, rng.randint(1, most_shots)])
+        uneven = rng.random() < self.settings.uneven
+
+        support, held_out = [], []
+        for label, name in zip(labels, self._names(rng, labels), strict=True):
+            pool = [(text, name) for text in rng.sample(texts[label], len(texts[label]))]
+            size = min(rng.randint(1, 2 * shots) if uneven else shots, len(pool) - 1)
+            support += pool[:size]
+            held_out += pool[size : size - (-queries // len(labels))]
+        return Episode(support, rng.sample(held_out, min(queries, len(held_out))))
+
+    def _names(self, rng: Random, labels: list[str]) -> list[str]:
+        if rng.random() < self.settings.opaque:
+            pattern = rng.choice(["{}", "class {}", "L{}"])
+            return [pattern.format(number) for number in rng.sample(range(2 * len(labels)), len(labels))]
+        return rng.sample(labels, len(labels)) if rng.random() < self.settings.permuted else labels
+
+    def generation(self, rng: Random, queries: int) -> Episode:
+        pairs = self.pairs[self._task(rng, list(self.pairs), "generation")]
+        shots = rng.choice(self.settings.shots)
+        style = rng.choice(_STYLES) if rng.random() < self.settings.restyled else str
+        drawn = [
+            (text, style(output)) for text, output in rng.sample(pairs, min(shots + queries, len(pairs)))
+        ]
+        return Episode(drawn[:shots], drawn[shots:])

@@ -1,0 +1,133 @@
+"""The two attention patterns: how rows read a task's context.
+
+`joint` encodes the context again with each row, as the paper does. `compiled` encodes it once: the head sees
+itself, an example's block sees the head and itself, and a row sees all of them and itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from prompttrans.fewshot.layout import HEAD, Prefix
+from prompttrans.t5.attention import KeysValues, Source, mask_bias
+from prompttrans.t5.model import T5, Memory
+
+NO_BLOCK = -2  # what a row hides when it is not one of the examples
+_PADDING = -3
+
+
+class Gate(nn.Module):
+    """A learned bias for each attention head on the context's keys, which keeps them from swamping the row."""
+
+    def __init__(self, heads: int):
+        super().__init__()
+        # Nearly shut at first: an untrained context only distracts the backbone.
+        self.head = nn.Parameter(torch.full((heads, 1, 1), -3.0))
+        self.block = nn.Parameter(torch.full((heads, 1, 1), -2.0))
+        self.crowding = nn.Parameter(torch.ones(heads, 1, 1))
+
+    def forward(self, owners: Tensor) -> Tensor:
+        blocks = (owners.max() + 1).clamp_min(1)
+        return torch.where(owners == HEAD, self.head, self.block - self.crowding * blocks.log())
+
+
+@dataclass(frozen=True)
+class JointContext:
+    embeddings: Tensor  # [1 or rows, length, d_model]
+    owners: Tensor  # [1 or rows, length]
+
+    @classmethod
+    def merge(cls, contexts: Sequence[Self]) -> Self:
+        """One context for each row, so that rows of different tasks share a pass."""
+        return cls(
+            _stack([c.embeddings for c in contexts], 0, 1), _stack_owners([c.owners for c in contexts])
+        )
+
+    def read(self, t5: T5, rows: Tensor, mask: Tensor, hidden: Tensor, fold: bool) -> tuple[Tensor, Memory]:
+        """Encode `rows` [batch, length, d_model], each blind to the example that `hidden` [batch] names.
+
+        Returns their states and the decoder's memory. `fold` suits a decoder that will take few steps.
+        """
+        mask = torch.cat([_visible(self.owners, hidden), mask], 1)
+        states = t5.encode(torch.cat([self.embeddings.expand(len(rows), -1, -1), rows], 1), mask)
+        return states[:, -rows.shape[1] :], Memory(_sources(t5, states, fold), mask_bias(mask)[None, :, None])
+
+
+@dataclass(frozen=True)
+class CompiledContext:
+    encoder: Sequence[KeysValues]  # self-attention, by layer
+    decoder: Sequence[KeysValues]  # cross-attention, by layer
+    encoder_gate: Tensor  # [heads, 1 or rows, length]
+    decoder_gate: Tensor
+    positions: Tensor  # [1 or rows, length]
+    owners: Tensor
+
+    @classmethod
+    def encode(
+        cls, t5: T5, prefix: Prefix, embeddings: Tensor, encoder_gate: Gate, decoder_gate: Gate
+    ) -> Self:
+        owners, positions = (torch.tensor([x], device=t5.device) for x in (prefix.owners, prefix.positions))
+        visible = (owners == HEAD) | (owners == owners.T)
+        cache: list[KeysValues] = []
+        bias = t5.encoder.position_bias(positions, positions) + mask_bias(visible)
+        states = t5.encoder(embeddings, bias.to(t5.dtype), cache=cache)
+        return cls(cache, t5.project(states), encoder_gate(owners), decoder_gate(owners), positions, owners)
+
+    @classmethod
+    def merge(cls, contexts: Sequence[Self]) -> Self:
+        def stack_layers(caches: list[Sequence[KeysValues]]) -> list[KeysValues]:
+            return [
+                KeysValues(_stack([kv.keys for kv in layer], 1, 2), _stack([kv.values for kv in layer], 1, 2))
+                for layer in zip(*caches, strict=True)
+            ]
+
+        return cls(
+            stack_layers([c.encoder for c in contexts]),
+            stack_layers([c.decoder for c in contexts]),
+            _stack([c.encoder_gate for c in contexts], 1, 2),
+            _stack([c.decoder_gate for c in contexts], 1, 2),
+            _stack([c.positions for c in contexts], 0, 1),
+            _stack_owners([c.owners for c in contexts]),
+        )
+
+    def read(self, t5: T5, rows: Tensor, mask: Tensor, hidden: Tensor, fold: bool) -> tuple[Tensor, Memory]:
+        """As `JointContext.read`."""
+        blind = mask_bias(torch.cat([_visible(self.owners, hidden), mask], 1))
+        encoder_bias, decoder_bias = (
+            (F.pad(gate, (0, rows.shape[1])) + blind)[:, :, None]
+            for gate in (self.encoder_gate, self.decoder_gate)
+        )
+        positions = t5.positions(rows.shape[1])
+        keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
+        bias = (t5.encoder.position_bias(positions, keys) + encoder_bias).to(t5.dtype)
+        states = t5.encoder(rows, bias, context=self.encoder)
+        return states, Memory(_sources(t5, states, fold), decoder_bias, self.decoder)
+
+
+def _visible(owners: Tensor, hidden: Tensor) -> Tensor:
+    return (owners != _PADDING) & (owners != hidden[:, None])
+
+
+def _sources(t5: T5, states: Tensor, fold: bool) -> Sequence[Source]:
+    states = states.to(t5.dtype)
+    return [block.cross_attention.fold(states) for block in t5.decoder] if fold else t5.project(states)
+
+
+def _stack(tensors: list[Tensor], batch_dim: int, length_dim: int, fill: int = 0) -> Tensor:
+    """Padding goes on the left, so that each context still ends where its row starts."""
+    longest = max(tensor.shape[length_dim] for tensor in tensors)
+    later_dims = (0, 0) * (tensors[0].ndim - 1 - length_dim)
+    padded = {id(t): t for t in tensors}
+    padded = {
+        key: F.pad(t, (*later_dims, longest - t.shape[length_dim], 0), value=fill)
+        for key, t in padded.items()
+    }
+    return torch.cat([padded[id(tensor)] for tensor in tensors], batch_dim)
+
+
+def _stack_owners(owners: list[Tensor]) -> Tensor:
+    return _stack(owners, 0, 1, fill=_PADDING)

@@ -1,0 +1,49 @@
+"""Generation tasks: the backbone writes each answer."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from prompttrans.fewshot.engine import Engine, Progress, Prompt, Row
+from prompttrans.fewshot.passage import Passage
+from prompttrans.fewshot.prediction import Prediction, join_notes
+from prompttrans.fewshot.spec import TaskSpec
+from prompttrans.t5.config import EOS
+from prompttrans.t5.tokenizer import unescape
+
+logger = logging.getLogger(__name__)
+
+MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS = 64, 512
+
+
+@dataclass(frozen=True, eq=False)
+class Generator:
+    prompt: Prompt
+    max_length: int  # twice the longest example's output, within the limits above
+
+    @classmethod
+    def compile(cls, engine: Engine, spec: TaskSpec) -> Self:
+        prompt = engine.prompt(spec)
+        if len(prompt.blocks) < len(set(spec.examples)):
+            logger.info(
+                "Generation has room for %d of the %d examples.", len(prompt.blocks), len(spec.examples)
+            )
+        outputs = engine.tokenize_outputs([output for _, output in spec.examples], MAX_OUTPUT_TOKENS // 2)
+        return cls(prompt, max(MIN_OUTPUT_TOKENS, 2 * max(map(len, outputs))))
+
+
+def write_answers(
+    engine: Engine, requests: Sequence[tuple[Generator, Passage]], beams: int, on_progress: Progress | None
+) -> list[Prediction]:
+    """Rows of any generators, in shared passes. Confidence is the probability of the whole answer."""
+    rows = [Row(generator.prompt, passage.windows[0]) for generator, passage in requests]
+    outputs = engine.generate(rows, [generator.max_length for generator, _ in requests], beams, on_progress)
+    predictions = []
+    for (_, passage), output in zip(requests, outputs, strict=True):
+        answer = unescape(engine.tokenizer.decode(output.ids).strip())
+        cut = f"cut: the answer stops at {len(output.ids)} tokens" * (output.ids[-1] != EOS)
+        note = join_notes(passage.note, cut, "unsure: the model gave no answer" * (not answer))
+        predictions.append(Prediction(answer, math.exp(output.log_probability), note))
+    return predictions

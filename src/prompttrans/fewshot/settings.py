@@ -1,0 +1,28 @@
+"""A translator's shape, and how it lays out a task. These are stored with its weights."""
+
+from typing import Literal
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
+
+from prompttrans.fewshot.spec import Pattern
+
+Layout = Literal["augment", "replace-input", "replace-all"]
+
+
+class TranslatorSettings(BaseModel, frozen=True, extra="forbid"):
+    """The defaults are the paper's."""
+
+    backbone: str  # a Hub name or a folder
+    width: PositiveInt | None = None  # None is the backbone's. Heads and feed-forward shrink in proportion.
+    encoder_prompt: NonNegativeInt = 100  # length of p_e
+    translated_prompt: NonNegativeInt = 20  # length of p_d, and so of each example's translation
+    global_prompt: PositiveInt = 100  # length of p_g
+    classify_layout: Layout = "augment"
+    generate_layout: Layout = "augment"
+    generate_pattern: Pattern = "joint"
+    max_blocks: PositiveInt = 16  # examples in the context
+    text_tokens: PositiveInt = 512  # for all their text together
+    min_input_tokens: NonNegativeInt = (
+        0  # Examples are left out sooner than have their inputs cut below this.
+    )
+    cue_tokens: NonNegativeInt = 48  # for the labels, or a few examples, in a row's cue

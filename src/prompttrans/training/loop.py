@@ -1,0 +1,104 @@
+"""The training loop. An objective says what to minimise; the loop shares, steps, checkpoints and resumes."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from random import Random
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
+
+from prompttrans.errors import InputError
+from prompttrans.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+class LoopSettings(BaseModel, frozen=True, extra="forbid"):
+    steps: PositiveInt
+    batches_per_step: PositiveInt = 1  # over all processes together
+    warmup_steps: NonNegativeInt = 0
+    decay: bool = True  # linearly to zero, after the warm-up
+    clip_norm: PositiveFloat = 1.0
+    checkpoint_every: PositiveInt = 50
+    seed: int = 0
+
+    def rate_factor(self, step: int) -> float:
+        """
+        >>> [LoopSettings(steps=6, warmup_steps=2).rate_factor(step) for step in range(6)]
+        [0.5, 1.0, 1.0, 0.75, 0.5, 0.25]
+        """
+        if step < self.warmup_steps:
+            return (step + 1) / self.warmup_steps
+        return (self.steps - step) / (self.steps - self.warmup_steps) if self.decay else 1.0
+
+
+@dataclass(frozen=True)
+class StepReport:
+    step: int  # steps done
+    steps: int
+    loss: float
+
+
+def start_accelerator(cpu: bool) -> Accelerator:
+    # A batch may touch only some parameters, as when episodes differ in kind.
+    return Accelerator(cpu=cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)])
+
+
+def train(
+    accelerator: Accelerator,
+    objective: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    settings: LoopSettings,
+    run: RunFolder,
+    export: Callable[[], None],
+    on_step: Callable[[StepReport], object] | None = None,
+) -> None:
+    """Minimise `objective(step, rng)`, which draws a batch with `rng` and returns its loss.
+
+    All randomness follows from the seed, the step and the batch's number in it. So a resumed run equals an
+    unbroken one, and several processes equal one. `export` writes the usable model beside each checkpoint.
+    """
+    processes = accelerator.num_processes
+    if settings.batches_per_step % processes:
+        raise InputError(f"Set batches_per_step to a multiple of the {processes} processes.")
+    rates = [group["lr"] for group in optimizer.param_groups]
+    start = run.restore(objective, optimizer)
+    if start:
+        logger.info("%s has done %d of %d steps.", run.path, start, settings.steps)
+    model = accelerator.prepare(objective.train())
+    own_batches = range(accelerator.process_index, settings.batches_per_step, processes)
+
+    for step in range(start, settings.steps):
+        total = torch.zeros((), device=accelerator.device)
+        for batch in own_batches:
+            rng = Random(f"{settings.seed} {step} {batch}")
+            torch.manual_seed(rng.getrandbits(63))
+            with nullcontext() if batch == own_batches[-1] else accelerator.no_sync(model):
+                loss = model(step, rng) / len(own_batches)
+                accelerator.backward(loss)
+            total += loss.detach()
+        norm = float(accelerator.clip_grad_norm_(model.parameters(), settings.clip_norm))
+        report = StepReport(step + 1, settings.steps, float(accelerator.reduce(total, "mean")))
+        if not math.isfinite(report.loss + norm):
+            raise InputError(
+                f"Training diverged at step {report.step}. {run.path} keeps the last good checkpoint. "
+                "Lower the recipe's learning rates."
+            )
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate * settings.rate_factor(step)
+        optimizer.step()
+        optimizer.zero_grad()
+
+        if accelerator.is_main_process:
+            run.record(report.step, report.loss)
+            if report.step % settings.checkpoint_every == 0 or report.step == settings.steps:
+                export()  # First, so that a run whose checkpoint says it is done has its final model.
+                run.save(report.step, objective, optimizer)
+            if on_step:
+                on_step(report)
+    accelerator.wait_for_everyone()

@@ -1,0 +1,41 @@
+"""Reading a recipe: a packaged name or a TOML file, checked against a settings class."""
+
+import difflib
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from prompttrans.errors import InputError
+
+Recipe = TypeVar("Recipe", bound=BaseModel)
+PACKAGED = Path(__file__).parents[1] / "recipes"
+
+
+def read_recipe(name: str | Path, command: str, kind: type[Recipe]) -> Recipe:
+    packaged = {path.stem: path for path in sorted((PACKAGED / command).glob("*.toml"))}
+    path = packaged.get(str(name), Path(name))
+    try:
+        return kind.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+    except OSError as error:
+        raise InputError(
+            f"There is no recipe {name}. Give a TOML file or one of: {', '.join(packaged)}."
+        ) from error
+    except ValidationError as error:
+        problems = " ".join(_explain(problem, kind) for problem in error.errors())
+        raise InputError(f"{path}: {problems}") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not UTF-8 TOML: {error}.") from error
+
+
+def _explain(problem: Any, kind: type[BaseModel]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{key}: {problem['msg']}."
+    schema = kind.model_json_schema()
+    known = {
+        name for table in (schema, *schema.get("$defs", {}).values()) for name in table.get("properties", ())
+    }
+    nearest = difflib.get_close_matches(problem["loc"][-1], sorted(known), n=1, cutoff=0)
+    return f"{key} is not a setting. The nearest is {nearest[0]}."
