@@ -1,0 +1,68 @@
+"""The `prompttrans` command. Commands import heavy libraries only as they run, so `--help` is instant."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from prompttrans.cli import predict
+from prompttrans.cli.console import show_messages
+from prompttrans.errors import InputError
+
+log = logging.getLogger("prompttrans")
+
+# Each optional library, and the extra that brings it.
+EXTRAS = {
+    "accelerate": "train",
+    "fastapi": "serve",
+    "matplotlib": "report",
+    "pyarrow": "parquet",
+    "ray": "ray",
+    "sklearn": "sklearn",
+    "uvicorn": "serve",
+}
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("predict")(predict.predict)
+app.command("compile")(predict.compile_task)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"prompttrans {version('prompttrans')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Label a file of rows from a few examples."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    show_messages()
+    try:
+        app(args, prog_name="prompttrans")
+    except InputError as error:
+        log.error("Error: %s", error)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        library = (error.name or "").partition(".")[0]
+        if library not in EXTRAS:
+            raise
+        extra = EXTRAS[library]
+        log.error("Error: this needs %s, from the extra '%s'.", library, extra)
+        log.error('In your clone of PromptTrans, run: pip install ".[%s]"', extra)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""File-to-file prediction that resumes, on this machine or on Ray."""
