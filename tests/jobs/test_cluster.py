@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from prompttrans.cli.main import main
+from prompttrans.errors import InputError
 
 pytest.importorskip("ray")
 
@@ -73,7 +74,7 @@ def holder_of(path, head):
 def test_a_killed_worker_and_a_bad_file_cost_nothing_else(tmp_path, cluster, tiny_model_dir):
     head, address, env = cluster
     (inputs := tmp_path / "in").mkdir()
-    for name, count in {"a.txt": 1500, "b.txt": 20}.items():
+    for name, count in {"a.txt": 2000, "b.txt": 20}.items():
         (inputs / name).write_text("".join(f"Where is parcel {n} of {name}?\n" for n in range(count)))
     predict = ["predict", inputs, "--examples", EXAMPLES, "--model", tiny_model_dir, "--output-format", "csv"]
     with pytest.raises(SystemExit, match=r"^0$"):
@@ -84,10 +85,10 @@ def test_a_killed_worker_and_a_bad_file_cost_nothing_else(tmp_path, cluster, tin
     with subprocess.Popen(command, cwd=tmp_path, env=env, stderr=subprocess.PIPE, text=True) as driver:
         try:
             journal = tmp_path.resolve() / "ray" / "a.csv.partial" / "journal.sqlite"
-            # The draft has rows in it once the first chunk is done.
-            wait_for(lambda: driver.poll() or any(f.stat().st_size for f in journal.parent.glob("drafts/.*")))
-            worker = holder_of(journal, head)
-            assert worker, "no worker was part of the way through"
+            worker = wait_for(lambda: driver.poll() or holder_of(journal, head))
+            assert driver.poll() is None, driver.stderr.read()
+            # The draft has rows in it once a chunk is done.
+            wait_for(lambda: any(draft.stat().st_size for draft in journal.parent.glob("drafts/.*")))
             worker.kill()
             messages = driver.communicate(timeout=120)[1]
         finally:
@@ -97,3 +98,15 @@ def test_a_killed_worker_and_a_bad_file_cost_nothing_else(tmp_path, cluster, tin
     assert "1 of 3 files failed" in messages and "c.jsonl, line 1" in messages
     for name in ("a.csv", "b.csv"):
         assert (tmp_path / "ray" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
+
+
+def test_an_address_with_no_cluster_is_refused():
+    from prompttrans.jobs.cluster import connected
+
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with (
+            pytest.raises(InputError, match="Cannot reach Ray"),
+            connected(f"127.0.0.1:{deaf.getsockname()[1]}"),
+        ):
+            pass

@@ -50,8 +50,8 @@ def test_runners_up_and_evidence(labelled):
 
 
 def test_labelled_rows_keep_their_label(labelled, fake_task):
-    rows = labelled("text,label\nx,b\ny,\nx,\n", task := fake_task(), label="label")
-    assert [(row["label"], row["prediction"]) for row in rows] == [("b", "b"), ("", "a"), ("", "a")]
+    rows = labelled("text,label\nx,B\ny,\nx,\n", task := fake_task(), label="label")
+    assert [(row["label"], row["prediction"]) for row in rows] == [("B", "b"), ("", "a"), ("", "a")]
     assert task.computed == ["y", "x"]
 
 

@@ -5,6 +5,7 @@ So a worker that replaces a lost one goes on from its journal. The files must be
 
 import json
 import logging
+import socket
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 import ray
 
@@ -35,8 +37,11 @@ class Outcome:
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if place.port:  # Ray itself would keep trying a mistyped address for minutes.
+            socket.create_connection((place.hostname, place.port), timeout=10).close()
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach Ray at {address} ({error}). Check it with `ray status`.") from error
     try:
         yield

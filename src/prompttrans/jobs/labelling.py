@@ -14,7 +14,7 @@ from prompttrans.jobs.job import Job
 from prompttrans.jobs.journal import Journal
 from prompttrans.tables import Format, Layout, Row, Table, choose_text, text_of, xlsx
 from prompttrans.tables.examples import label_of
-from prompttrans.tables.table import free_name
+from prompttrans.tables.table import free_name, plain_name
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +56,7 @@ class Labelling:
         if job.format is Format.PARQUET:
             import_module("pyarrow")  # A missing extra should not wait for the model either.
         self._text_columns = _text_columns(job, table, spec)
+        self._spellings = {plain_name(label): label for label in spec.labels}  # `Refund ` is `refund`.
 
         added = job.answers.columns(spec)
         self._names = {name: free_name(name, table.columns) for name in added}
@@ -91,7 +92,7 @@ class Labelling:
         ]
         answers = iter(journal.answers(texts, compute))
         advance(len(chunk) - computed)
-        return [given(label) if label else next(answers) for label in labels]
+        return [given(self._spellings.get(plain_name(x), x)) if x else next(answers) for x in labels]
 
 
 def _text_columns(job: Job, table: Table, spec: TaskSpec) -> list[str]:
