@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from prompttrans.cli import predict
+from prompttrans.cli import check, predict, research, suggest
 from prompttrans.cli.console import show_messages
 from prompttrans.errors import InputError
 
@@ -21,6 +21,8 @@ EXTRAS = {
     "matplotlib": "report",
     "pyarrow": "parquet",
     "ray": "ray",
+    "rouge": "train",
+    "scipy": "train",
     "sklearn": "sklearn",
     "uvicorn": "serve",
 }
@@ -32,6 +34,10 @@ app = typer.Typer(
 )
 app.command("predict")(predict.predict)
 app.command("compile")(predict.compile_task)
+app.command("check")(check.check)
+app.command("suggest")(suggest.suggest)
+app.command("metatrain")(research.metatrain)
+app.command("evaluate")(research.evaluate)
 
 
 def _show_version(asked: bool) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from random import Random
 
 from prompttrans.data.corpus import CorpusTask, Item
+from prompttrans.errors import InputError
 
 
 def draw_examples(task: CorpusTask, shots: int, seed: int) -> list[tuple[str, str]]:
@@ -21,5 +22,6 @@ def draw_examples(task: CorpusTask, shots: int, seed: int) -> list[tuple[str, st
 
 
 def draw_test_rows(task: CorpusTask, count: int, seed: int) -> list[Item]:
-    items = task.read("test")
+    if not (items := task.read("test")):
+        raise InputError(f"{task.folder} has no rows to score. Add a test.tsv.")
     return Random(f"{task.name} test {seed}").sample(items, min(count, len(items)))

@@ -99,7 +99,7 @@ def guess_mode(examples: Sequence[Example], label_separator: str = "|") -> Mode:
     counts = Counter(_identity(label) for cell in cells for label in cell)
     # The share of labels seen once estimates how often a new row needs an unseen one (Good-Turing).
     recurring = sum(count == 1 for count in counts.values()) <= 0.4 * counts.total()
-    if recurring:
+    if recurring or len(counts) < 2:
         return "multilabel" if any(len(cell) > 1 for cell in cells) else "classify"
     # A handful of examples may well show each class once.
     name_like = all(len(label.split()) <= 3 and label[0] not in "{[" for _, label in examples)
@@ -151,6 +151,8 @@ def _checked(examples: Iterable[Example]) -> list[Example]:
 
 def _merge_spellings(examples: list[Example], separator: str | None) -> list[Example]:
     """Labels that differ only in case or spacing become their commonest spelling."""
+    if bare := [cell for _, cell in examples if not _split(cell, separator)]:
+        raise InputError(f"The label cell {bare[0]!r} holds no label. Fill it in or remove the example.")
     counts = Counter(label for _, cell in examples for label in _split(cell, separator))
     spellings: dict[str, list[str]] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):

@@ -27,6 +27,13 @@ def _shared_product(x: Tensor, matrices: Tensor) -> Tensor:
     return (x.reshape(heads, matrices.shape[1], -1, width) @ matrices).view(heads, batch, length, -1)
 
 
+def _product_by_row(x: Tensor, matrices: Tensor) -> Tensor:
+    """As `_shared_product`, for `matrices` [batch, in, out] that all heads share."""
+    heads, batch, length, width = x.shape
+    product = x.transpose(0, 1).reshape(len(matrices), -1, width) @ matrices
+    return product.view(batch, heads, length, -1).transpose(0, 1).contiguous()
+
+
 @dataclass(frozen=True)
 class KeysValues:
     keys: Tensor
@@ -60,12 +67,10 @@ class FoldedStates:
         return self.states.shape[1]
 
     def scores(self, queries: Tensor) -> Tensor:
-        folded = torch.einsum("hbqk,hkd->bhqd", queries, self.key_matrix)
-        return torch.einsum("bhqd,bsd->hbqs", folded, self.states)
+        return _product_by_row(_shared_product(queries, self.key_matrix[:, None]), self.states.mT)
 
     def mix(self, weights: Tensor) -> Tensor:
-        mixed = torch.einsum("hbqs,bsd->hbqd", weights, self.states)
-        return torch.einsum("hbqd,hkd->hbqk", mixed, self.value_matrix)
+        return _shared_product(_product_by_row(weights, self.states), self.value_matrix.mT[:, None])
 
     def select(self, rows: Tensor) -> "FoldedStates":
         return FoldedStates(self.states[rows], self.key_matrix, self.value_matrix)

@@ -55,7 +55,8 @@ class Tokenizer:
     def escape(self, text: str) -> str:
         """Rewrite the characters that the vocabulary lacks, such as `{` as `&#123;`. See `unescape`."""
         text = _ESCAPE.sub(lambda match: f"&#38;{match[0][1:]}", text)
-        return text.translate({ord(c): f"&#{ord(c)};" for c in set(text) if not self.spells(c)})
+        text = text.translate({ord(c): f"&#{ord(c)};" for c in set(text) if not self.spells(c)})
+        return text.replace("  ", " &#32;")  # A run of spaces would become one.
 
     def describe_symbols(self, text: str) -> str:
         """Keep the sense of what the vocabulary lacks: an emoji by its name, a letter without its accent."""

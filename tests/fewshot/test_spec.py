@@ -1,0 +1,55 @@
+import logging
+
+import pytest
+
+from prompttrans import InputError, TaskSpec
+from prompttrans.fewshot.spec import MAX_EXAMPLES
+
+TWO = [("Loved it.", "good"), ("Awful.", "bad")]
+
+
+@pytest.mark.parametrize(
+    ("examples", "mode"),
+    [
+        (TWO, "classify"),
+        ([(f"text {i}", "ab"[i % 2]) for i in range(9)] + [("odd one", "c")], "classify"),
+        ([(f"text {i}", ["a|b", "b", "a", "c|a"][i % 4]) for i in range(8)], "multilabel"),
+        ([("hot", "cold"), ("up", "down"), ("wet", "dry")], "generate"),
+        ([(f"add one to {i}", str(i + 1)) for i in range(10)], "generate"),
+        ([("a is 1", '{"a": 1}'), ("b is 2", '{"b": 2}')], "generate"),
+    ],
+)
+def test_the_mode_is_decided_and_announced(caplog, examples, mode):
+    with caplog.at_level(logging.INFO, "prompttrans"):
+        assert TaskSpec.build(examples).mode == mode
+    assert mode in caplog.text
+
+
+def test_spellings_of_a_label_are_one_class(caplog):
+    examples = [("a", "Refund"), ("b", "refund "), ("c", "refund"), ("d", "login")]
+    with caplog.at_level(logging.INFO, "prompttrans"):
+        assert TaskSpec.build(examples, mode="classify").labels == ["login", "refund"]
+    assert "one class" in caplog.text
+    assert TaskSpec.build(examples, mode="generate").examples == tuple(examples)
+
+
+@pytest.mark.parametrize(
+    ("examples", "options", "message"),
+    [
+        ([], {}, "no examples"),
+        ([("a b", "x"), ("c d", "x")], {}, "two classes"),
+        ([("a b", "x")], {}, "two classes"),
+        ([("word", "x")], {}, "two classes"),
+        ([*TWO, ("text", " ")], {}, "Example 3 has an empty"),
+        ([*TWO, ("text", "|")], {"mode": "multilabel"}, "no label"),
+        (["ab", "cd"], {}, "pair of strings"),
+        (iter(lambda: ("endless", "x"), None), {}, f"more than {MAX_EXAMPLES:,}"),
+        (TWO, {"mode": "guess"}, "no mode"),
+        (TWO, {"pattern": "other"}, "pattern"),
+        (TWO, {"class_shares": {"good": 1}}, "one for each"),
+        (TWO, {"class_shares": {"good": 1, "bad": 0}}, "above zero"),
+    ],
+)
+def test_bad_tasks_are_refused(examples, options, message):
+    with pytest.raises(InputError, match=message):
+        TaskSpec.build(examples, **options)
