@@ -1,0 +1,99 @@
+"""`prompttrans check`."""
+
+import json
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+from prompttrans.cli import options
+from prompttrans.cli.console import progress_bar
+from prompttrans.errors import InputError
+from prompttrans.storage import atomic_path
+from prompttrans.tables import ReadOptions
+
+if TYPE_CHECKING:
+    from prompttrans.jobs.task_source import TaskSource
+
+log = logging.getLogger(__name__)
+
+TaskPath = Annotated[
+    Path | None, Option(help="A compiled task, in place of --examples.", rich_help_panel="Task")
+]
+
+
+def check(
+    report: Annotated[
+        Path | None, Option("--report", "-o", metavar="FILE.html", help="Also draw the results on a page.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
+    folds: Annotated[int, Option(min=2, help="Into how many parts the examples are split.")] = 10,
+    examples: options.OptionalExamples = None,
+    task: TaskPath = None,
+    text: options.Text = None,
+    label: options.Label = None,
+    mode: options.Mode = "auto",
+    describe: options.Describe = "",
+    label_separator: options.LabelSeparator = "|",
+    class_shares: options.ClassShares = None,
+    pattern: options.Pattern = None,
+    model: options.OptionalModel = None,
+    precision: options.Precision = "auto",
+    device: options.Device = "auto",
+    input_format: options.InputFormat = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Estimate how often a task will be right, and find weak classes and doubtful labels."""
+    from prompttrans.jobs.job import check_output
+    from prompttrans.jobs.task_source import TaskSource
+
+    asked = options.TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
+    if task:
+        source = compiled_source(task, examples or asked != options.TaskOptions(), model, precision, device)
+    elif examples:
+        spec = asked.read(examples, ReadOptions(input_format, encoding, delimiter, sheet))
+        source = TaskSource(spec, model or "base", precision, device)
+    else:
+        raise InputError("There is nothing to check. Pass --examples FILE or --task FILE.")
+    if report:
+        check_output(report, [examples, task])
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"The report is a web page. Name it {report.stem}.html, or use --json for data.")
+        from prompttrans.fewshot.check_page import (
+            render_page,
+        )  # A missing extra should not wait for the model.
+
+    from prompttrans.cli.check_display import show
+    from prompttrans.fewshot.check import check
+
+    compiled = source.load()
+    with progress_bar("Holding out examples", len(source.spec.examples)) as advance:
+        results = check(compiled, folds=folds, on_progress=advance)
+    if as_json:
+        echo(json.dumps(asdict(results), indent=2))
+    else:
+        show(results)
+    if report:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(report) as draft:
+            draft.write_text(
+                render_page(results, title=(task or examples or report).name), "utf-8", "replace"
+            )
+        log.info("Wrote the report to %s.", report)
+
+
+def compiled_source(
+    task: Path, other_options: object, model: str | None, precision: str, device: str
+) -> "TaskSource":
+    from prompttrans.jobs.task_source import TaskSource
+
+    if other_options:
+        raise InputError(
+            f"{task} holds its examples and their options. Leave out --examples, --label, --mode and the "
+            "like, or compile the task again with them."
+        )
+    return TaskSource.of_file(task, model, precision, device)
