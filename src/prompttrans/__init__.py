@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prompttrans.errors import InputError
+    from prompttrans.fewshot.estimator import PromptTransClassifier as PromptTransClassifier
     from prompttrans.fewshot.model import CompiledTask, PromptTrans
     from prompttrans.fewshot.prediction import Prediction
     from prompttrans.fewshot.spec import TaskSpec
@@ -17,6 +18,7 @@ _HOMES = {
     "InputError": "errors",
     "Prediction": "fewshot.prediction",
     "PromptTrans": "fewshot.model",
+    "PromptTransClassifier": "fewshot.estimator",  # Not in `__all__`: it needs scikit-learn.
     "TaskSpec": "fewshot.spec",
 }
 
