@@ -27,15 +27,16 @@ def estimator(tiny_model_dir):
     return PromptTransClassifier(str(tiny_model_dir), precision="fp32")
 
 
-def test_scikit_learns_own_checks(estimator):
-    """They feed tables of numbers, which the estimator reads as texts."""
+def test_scikit_learns_own_checks(estimator, make_translator, tiny_backbone_dir, tmp_path):
+    """They feed tables of numbers, which the estimator reads as texts. A short context keeps them quick."""
+    estimator.set_params(model=str(make_translator(tmp_path, tiny_backbone_dir, max_blocks=2, cue_tokens=0)))
     departures = {
         "check_fit1d": "A 1-D X is a column of texts.",
         "check_fit2d_predict1d": "So it is refused for its width, not for its shape.",
         "check_methods_subset_invariance": "Its 1e-7 is below float32 rounding. Tested below at 1e-5.",
     }
     results = check_estimator(estimator, expected_failed_checks=departures, on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) >= 45, results
+    assert sum(result["status"] == "passed" for result in results) >= 45
     check_dataframe_column_names_consistency("PromptTransClassifier", estimator)
 
 
