@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from prompttrans.cli import check, predict, research, suggest
+from prompttrans.cli import check, predict, research, serve, suggest
 from prompttrans.cli.console import show_messages
 from prompttrans.errors import InputError
 
@@ -36,6 +36,7 @@ app.command("predict")(predict.predict)
 app.command("compile")(predict.compile_task)
 app.command("check")(check.check)
 app.command("suggest")(suggest.suggest)
+app.command("serve")(serve.serve)
 app.command("metatrain")(research.metatrain)
 app.command("evaluate")(research.evaluate)
 
