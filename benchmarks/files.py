@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from prompttrans.cli.options import TaskOptions
+from prompttrans.cli.task_options import TaskOptions
 from prompttrans.fewshot.prediction import Prediction
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.jobs import local

@@ -25,10 +25,16 @@ mix = [
     {{ mode = "generate", pattern = "joint", queries = 2 }},
     {{ mode = "generate", pattern = "compiled", queries = 2 }},
 ]
-translator = {{ backbone = "{backbone}", width = 32, encoder_prompt = 2, translated_prompt = 2, global_prompt = 2 }}
 episodes = {{ max_support = 6, shots = [3], opaque = 0.3, uneven = 0.3, restyled = 0.3 }}
 rates = {{ prompts = 0.01, matrices = 0.001 }}
 loop = {{ steps = 20, batches_per_step = 2, warmup_steps = 2, checkpoint_every = 7 }}
+
+[translator]
+backbone = "{backbone}"
+width = 32
+encoder_prompt = 2
+translated_prompt = 2
+global_prompt = 2
 """
 
 

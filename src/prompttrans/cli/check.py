@@ -4,24 +4,18 @@ import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option, echo
 
 from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
+from prompttrans.cli.task_options import TaskOptions
 from prompttrans.errors import InputError
 from prompttrans.storage import atomic_path
 from prompttrans.tables import ReadOptions
 
-if TYPE_CHECKING:
-    from prompttrans.jobs.task_source import TaskSource
-
 log = logging.getLogger(__name__)
-
-TaskPath = Annotated[
-    Path | None, Option(help="A compiled task, in place of --examples.", rich_help_panel="Task")
-]
 
 
 def check(
@@ -31,7 +25,7 @@ def check(
     as_json: Annotated[bool, Option("--json", help="Print every figure as JSON.")] = False,
     folds: Annotated[int, Option(min=2, help="Into how many parts the examples are split.")] = 10,
     examples: options.OptionalExamples = None,
-    task: TaskPath = None,
+    task: options.Task = None,
     text: options.Text = None,
     label: options.Label = None,
     mode: options.Mode = "auto",
@@ -51,9 +45,9 @@ def check(
     from prompttrans.jobs.job import check_output
     from prompttrans.jobs.task_source import TaskSource
 
-    asked = options.TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
+    asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     if task:
-        source = compiled_source(task, examples or asked != options.TaskOptions(), model, precision, device)
+        source = asked.compiled(task, examples, model, precision, device)
     elif examples:
         spec = asked.read(examples, ReadOptions(input_format, encoding, delimiter, sheet))
         source = TaskSource(spec, model or "base", precision, device)
@@ -63,9 +57,8 @@ def check(
         check_output(report, [examples, task])
         if report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"The report is a web page. Name it {report.stem}.html, or use --json for data.")
-        from prompttrans.fewshot.check_page import (
-            render_page,
-        )  # A missing extra should not wait for the model.
+        # Imported now, so that a missing extra does not wait for the model.
+        from prompttrans.fewshot.check_page import render_page
 
     from prompttrans.cli.check_display import show
     from prompttrans.fewshot.check import check
@@ -84,16 +77,3 @@ def check(
                 render_page(results, title=(task or examples or report).name), "utf-8", "replace"
             )
         log.info("Wrote the report to %s.", report)
-
-
-def compiled_source(
-    task: Path, other_options: object, model: str | None, precision: str, device: str
-) -> "TaskSource":
-    from prompttrans.jobs.task_source import TaskSource
-
-    if other_options:
-        raise InputError(
-            f"{task} holds its examples and their options. Leave out --examples, --label, --mode and the "
-            "like, or compile the task again with them."
-        )
-    return TaskSource.of_file(task, model, precision, device)

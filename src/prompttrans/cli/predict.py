@@ -12,14 +12,11 @@ from typer import Argument, Option
 
 from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
+from prompttrans.cli.task_options import TaskOptions
 from prompttrans.errors import InputError
 from prompttrans.tables import Format, ReadOptions, Table, open_table
-from prompttrans.tables.columns import find_column
-from prompttrans.tables.examples import label_of
-from prompttrans.tables.table import plain_name
 
 if TYPE_CHECKING:
-    from prompttrans.fewshot.spec import TaskSpec
     from prompttrans.jobs.job import Job
     from prompttrans.jobs.task_source import TaskSource
 
@@ -33,9 +30,7 @@ def predict(
         Option("--output", "-o", help="A file; a folder for several inputs.", show_default="standard output"),
     ] = None,
     examples: options.OptionalExamples = None,
-    task: Annotated[
-        Path | None, Option(help="A compiled task, in place of --examples.", rich_help_panel="Task")
-    ] = None,
+    task: options.Task = None,
     text: options.Text = None,
     label: options.Label = None,
     mode: options.Mode = "auto",
@@ -56,9 +51,7 @@ def predict(
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
     sheet: options.Sheet = None,
-    examples_sheet: Annotated[
-        str | None, Option(help="The examples' sheet, if not the first.", rich_help_panel="Files")
-    ] = None,
+    examples_sheet: options.ExamplesSheet = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Share the files out on Ray.", rich_help_panel="Cluster")
     ] = None,
@@ -72,7 +65,7 @@ def predict(
     from prompttrans.jobs.job import Job, jobs_for
     from prompttrans.jobs.task_source import TaskSource
 
-    asked = options.TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
+    asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     reading = ReadOptions(input_format, encoding, delimiter, sheet, header=tuple(text or ()))
     output = None if output == Path("-") else output
     answers = AnswerOptions(min_confidence, top_k, explain)
@@ -85,20 +78,13 @@ def predict(
 
     with open_table(jobs[0].input, reading) as first:
         if task:
-            if examples or asked != options.TaskOptions(text):
-                raise InputError(
-                    f"{task} holds its examples and their options. Leave out --examples, --label, --mode and "
-                    "the like, or compile the task again with them."
-                )
-            source = TaskSource.of_file(task, model, precision, device)
+            source = asked.compiled(task, examples, model, precision, device)
         elif examples:
             spec = asked.read(examples, ReadOptions(sheet=examples_sheet), text_may_differ=True)
             source = TaskSource(spec, model or "base", precision, device)
-            if list(map(plain_name, spec.text_columns)) == list(map(plain_name, like.text)):
-                # --text fits the examples, so the rows are free to call their column `text`.
-                jobs = [replace(job, text=()) for job in jobs]
+            jobs = [replace(job, text=asked.text_of_rows(spec)) for job in jobs]
         else:
-            spec, label_column = _own_examples(first, asked, len(jobs))
+            spec, label_column = asked.from_sheet(first, len(jobs))
             source = TaskSource(spec, model or "base", precision, device)
             jobs = [replace(jobs[0], label=label_column)]
         try:
@@ -135,28 +121,12 @@ def compile_task(
     from prompttrans.jobs.task_source import TaskSource
 
     check_output(output, [examples])
-    asked = options.TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
+    asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     spec = asked.read(examples, ReadOptions(input_format, encoding, delimiter, sheet))
     task = TaskSource(spec, model, precision, device).load()
     output.parent.mkdir(parents=True, exist_ok=True)
     task.save(output)
     log.info("Compiled %d examples into %s.", len(spec.examples), output)
-
-
-def _own_examples(table: Table, asked: options.TaskOptions, files: int) -> tuple["TaskSpec", str]:
-    """The task that a partly labelled sheet describes, and its label column."""
-    if files > 1 or not (asked.label or find_column(table, "label")):
-        raise InputError(
-            f"There are no examples to label {table.name} from. Pass --examples FILE or --task FILE; "
-            "or, for a single file, fill in some rows of a column named label (or named by --label)."
-        )
-    examples = asked.examples_in(table)
-    if all(label_of(row, examples.label_column, examples.label_separator) for row in table.rows()):
-        raise InputError(
-            f"Every row of {table.name} has a label, so there is nothing to predict. "
-            "To label another file from it, pass it as --examples."
-        )
-    return asked.spec(examples), examples.label_column
 
 
 def _run_here(jobs: list["Job"], source: "TaskSource", first: Table) -> None:

@@ -10,12 +10,10 @@ from typer import Argument, Option
 
 from prompttrans import tables
 from prompttrans.cli import options
-from prompttrans.cli.check import TaskPath, compiled_source
 from prompttrans.cli.console import progress_bar
-from prompttrans.cli.predict import _own_examples
+from prompttrans.cli.task_options import TaskOptions
 from prompttrans.errors import InputError
 from prompttrans.tables import Format, ReadOptions, open_table
-from prompttrans.tables.table import plain_name
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +29,7 @@ def suggest(
         Option(min=1, help="How many rows the model reads.", show_default="2000, or 200 for generation"),
     ] = None,
     examples: options.OptionalExamples = None,
-    task: TaskPath = None,
+    task: options.Task = None,
     text: options.Text = None,
     label: options.Label = None,
     mode: options.Mode = "auto",
@@ -47,9 +45,7 @@ def suggest(
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
     sheet: options.Sheet = None,
-    examples_sheet: Annotated[
-        str | None, Option(help="The examples' sheet, if not the first.", rich_help_panel="Files")
-    ] = None,
+    examples_sheet: options.ExamplesSheet = None,
 ) -> None:
     """Pick the rows most worth labelling next. Fill in their labels and append them to the examples.
 
@@ -66,7 +62,7 @@ def suggest(
         check_output(output, [rows, examples, task])
     elif format in (Format.XLSX, Format.PARQUET) and sys.stdout.isatty():
         raise InputError(f"A terminal cannot show {format}. Name a file with -o.")
-    asked = options.TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
+    asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     named = tuple(text or ())
 
     with ExitStack() as files:
@@ -76,9 +72,7 @@ def suggest(
         if table.fault or not table.size:
             raise table.fault or InputError(f"{table.name} has no rows to choose from. Name another file.")
         if task:
-            source = compiled_source(
-                task, examples or asked != options.TaskOptions(text), model, precision, device
-            )
+            source = asked.compiled(task, examples, model, precision, device)
             worksheet = Worksheet.plain(
                 table, tables.choose_text(table, named, preferred=source.spec.text_columns)
             )
@@ -90,10 +84,9 @@ def suggest(
                 labelled = asked.examples_in(own, text_may_differ=True)
                 spec = asked.spec(labelled)
             else:
-                spec, label_column = _own_examples(table, asked, files=1)
+                spec, label_column = asked.from_sheet(table, files=1)
                 labelled = tables.Examples(table, spec.text_columns, label_column)
-            if list(map(plain_name, spec.text_columns)) == list(map(plain_name, named)):
-                named = ()  # --text fits the examples, so the rows are free to call their column `text`.
+            named = asked.text_of_rows(spec)
             source = TaskSource(spec, model or "base", precision, device)
             worksheet = Worksheet.like(
                 labelled, table, tables.choose_text(table, named, preferred=spec.text_columns)

@@ -1,4 +1,4 @@
-"""Meta-training episodes: a support set and many queries, varied so that only the examples reveal the task."""
+"""Episodes: a support set and many queries, varied so that only the examples reveal the task."""
 
 import string
 from collections import Counter

@@ -1,4 +1,4 @@
-"""CrossFit's seven metrics, with its quirks kept so that scores compare. Each is a fraction, not a percentage."""
+"""CrossFit's seven metrics, as fractions, with its quirks kept so that scores compare."""
 
 import math
 import re

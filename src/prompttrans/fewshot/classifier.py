@@ -34,7 +34,7 @@ class Classifier:
 
     @classmethod
     def compile(cls, engine: Engine, spec: TaskSpec, previous: "Classifier | None" = None) -> Self:
-        """Evidence depends only on the text and the prompt, so `previous` lends its own if the prompt stays."""
+        """Evidence depends only on text and prompt, so `previous` lends its own if the prompt stays."""
         known: dict[str, Evidence] = {}
         if previous and engine.prompt_inputs(previous.spec) == engine.prompt_inputs(spec):
             prompt = previous.prompt

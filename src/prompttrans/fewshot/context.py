@@ -21,7 +21,7 @@ _PADDING = -3
 
 
 class Gate(nn.Module):
-    """A learned bias for each attention head on the context's keys, which keeps them from swamping the row."""
+    """A learned bias for each attention head on the context's keys, so that they do not swamp the row."""
 
     def __init__(self, heads: int):
         super().__init__()

@@ -153,7 +153,7 @@ class Engine:
                 yield [members[index] for index in batch]
 
     def _read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Tensor, Memory]:
-        """One encoder pass over rows of any tasks with one pattern. Returns states, their mask, and memory."""
+        """One encoder pass over rows of any tasks with one pattern: states, their mask, and memory."""
         ids = pad([row.prompt.cue.before + row.ids + row.prompt.cue.after for row in rows], self.t5.device)
         context = rows[0].prompt.context
         if any(row.prompt.context is not context for row in rows):

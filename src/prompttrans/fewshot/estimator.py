@@ -14,8 +14,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from prompttrans.errors import InputError
+from prompttrans.fewshot.cells import cell_text
 from prompttrans.fewshot.model import CompiledTask, PromptTrans
-from prompttrans.fewshot.spec import TaskSpec, as_text
+from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.tables import text_of
 
 logger = logging.getLogger(__name__)
@@ -118,4 +119,4 @@ class PromptTransClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
             X = X[:, None] if X.ndim == 1 else X
         cells = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
         names = list(getattr(self, "feature_names_in_", [f"text {i + 1}" for i in range(cells.shape[1])]))
-        return [text_of(dict(zip(names, map(as_text, row), strict=True)), names) for row in cells]
+        return [text_of(dict(zip(names, map(cell_text, row), strict=True)), names) for row in cells]

@@ -38,7 +38,7 @@ def soft_ids(start: int, length: int) -> list[int]:
 
 
 def choose_blocks(examples: Iterable[Example], limit: int) -> list[Example]:
-    """Take from each label in turn, in hash order: file order is irrelevant, and an addition seldom matters."""
+    """From each label in turn, by hash: file order is irrelevant, and an addition seldom matters."""
     taken: Counter[str] = Counter()
     ranked = []
     for digest, example in sorted((hashlib.sha1(repr(e).encode()).digest(), e) for e in set(examples)):

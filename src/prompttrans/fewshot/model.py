@@ -12,13 +12,14 @@ from typing import Any, Self
 import torch
 
 from prompttrans.errors import InputError
+from prompttrans.fewshot.cells import cell_text, column_texts
 from prompttrans.fewshot.classifier import Classifier, classify
 from prompttrans.fewshot.engine import Engine, Progress
 from prompttrans.fewshot.generator import Generator, write_answers
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction, join_notes
 from prompttrans.fewshot.readout import Evidence
-from prompttrans.fewshot.spec import Example, TaskSpec, as_text
+from prompttrans.fewshot.spec import Example, TaskSpec
 from prompttrans.fewshot.task_file import TaskFile, TaskHeader, read_task_file
 from prompttrans.fewshot.translator_file import TranslatorFile
 from prompttrans.t5.checkpoint import Checkpoint
@@ -98,7 +99,7 @@ class PromptTrans:
         stored, own = file.header, self.task_header(file.header.spec)
         if stored.backbone_fingerprint != own.backbone_fingerprint:
             raise InputError(
-                f"{path} was compiled for the backbone {stored.backbone}, and the model {self.name} has another. "
+                f"{path} was compiled for the backbone {stored.backbone}, and {self.name} has another. "
                 f"Use the model {stored.model}, or compile the examples again."
             )
         if stored.translator_fingerprint != own.translator_fingerprint:
@@ -143,7 +144,7 @@ class PromptTrans:
             raise InputError("The minimum confidence must be from 0 to 1, and the beams at least 1.")
         if any(task.model is not self for task, _ in requests):
             raise InputError("A task belongs to another model. Compile its `spec` with this one.")
-        keys = [(task.solver, as_text(text)) for task, text in requests]
+        keys = [(task.solver, cell_text(text)) for task, text in requests]
         answers: dict[tuple[Classifier | Generator, str], Prediction] = {}
         for kind in (Classifier, Generator):
             own = [key for key in dict.fromkeys(keys) if isinstance(key[0], kind)]
@@ -175,7 +176,7 @@ class CompiledTask:
     def fingerprint(self) -> str:
         """Changes with anything that can change a prediction."""
         header = self.model.task_header(self.spec).model_dump_json(exclude={"model", "backbone"})
-        return hashlib.sha256(header.encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{header} {self.model.precision}".encode()).hexdigest()[:16]
 
     def predict(self, texts: Iterable[str], **options: Any) -> list[Prediction]:
         """One prediction for each text, in order. `options` are those of `PromptTrans.predict_many`."""
@@ -183,9 +184,7 @@ class CompiledTask:
 
     def stream(self, texts: Iterable[str], **options: Any) -> Iterator[Prediction]:
         """As `predict`, but lazily, so that memory stays flat."""
-        if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
-            raise InputError("Give a list or a column of texts, not one string or a whole table.")
-        remaining = iter(texts)
+        remaining = column_texts(texts)
         while chunk := list(islice(remaining, CHUNK_ROWS)):
             yield from self.model.predict_many([(self, text) for text in chunk], **options)
 

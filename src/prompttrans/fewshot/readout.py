@@ -93,7 +93,7 @@ class Readout:
     def fit(
         cls, defaults: ReadoutDefaults, evidence: Evidence, targets: Tensor, multilabel: bool = False
     ) -> Self:
-        """`targets` is [examples, classes], of 0 and 1. `evidence` has the examples, then each class's name."""
+        """`targets` is [examples, classes], of 0 and 1. `evidence` has the examples, then the names."""
         count, classes = targets.shape
         sizes = targets.sum(0)
         balance = F.normalize(targets @ sizes.reciprocal(), p=1, dim=0)

@@ -5,7 +5,6 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from numbers import Number
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -106,17 +105,6 @@ def guess_mode(examples: Sequence[Example], label_separator: str = "|") -> Mode:
     copied = all(_identity(label) in _identity(text) for text, label in examples)
     sentences = any(len(text.split()) > 1 for text, _ in examples)
     return "classify" if len(examples) <= 6 and name_like and sentences and not copied else "generate"
-
-
-def as_text(cell: object) -> str:
-    """A cell of a column. Missing values (None, NaN and pandas' own) are empty, and numbers are spelt out."""
-    if isinstance(cell, str):
-        return cell
-    if cell is None or str(cell) in ("nan", "<NA>", "NaT"):
-        return ""
-    if isinstance(cell, Number):
-        return str(cell)
-    raise InputError(f"Cannot read {cell!r:.80} as text. Give one string for each row.")
 
 
 def _identity(label: str) -> str:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from prompttrans.errors import InputError
+from prompttrans.fewshot.cells import column_texts
 from prompttrans.fewshot.classifier import Classifier, weigh_passages
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Progress
@@ -19,7 +20,7 @@ from prompttrans.fewshot.model import CHUNK_ROWS, CompiledTask
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction
 from prompttrans.fewshot.readout import Evidence
-from prompttrans.fewshot.spec import TaskSpec, as_text
+from prompttrans.fewshot.spec import TaskSpec
 
 CANDIDATES, GENERATION_CANDIDATES = 2000, 200  # Writing an answer costs far more than choosing one.
 MAX_CANDIDATES = 5000  # Memory is quadratic in their number.
@@ -49,8 +50,6 @@ def suggest(
     The texts are streamed, and the model reads only a repeatable sample of `candidates` of them.
     """
     engine, solver = task.model.engine, task.solver
-    if isinstance(texts, str | bytes) or hasattr(texts, "columns"):
-        raise InputError("Give a list or a column of texts, not one string or a whole table.")
     known = [text for text, _ in task.spec.examples]
     sample = sample_new(texts, known, count_candidates(task.spec, n, candidates))
     read = read_passages(engine, list(sample.values()), generating=task.spec.mode == "generate")
@@ -90,7 +89,7 @@ def sample_new(texts: Iterable[object], known: Iterable[str], size: int) -> dict
     """Row numbers and texts: the `size` distinct new texts of highest hash, whatever their order."""
     taken = {text_key(text) for text in (*known, "")}
     heap: list[tuple[bytes, int, str]] = []
-    for row, text in enumerate(map(as_text, texts)):
+    for row, text in enumerate(column_texts(texts)):
         if (key := text_key(text)) not in taken:
             taken.add(key)
             heapq.heappush(heap, (key, row, text.strip()[:MAX_CHARACTERS]))

@@ -61,7 +61,8 @@ class TranslatorFile:
             header = None if newer else TranslatorHeader.model_validate_json(text)
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise InputError(
-                f"{model} holds no readable {FILE_NAME} ({error}). Use a folder that `prompttrans metatrain` wrote."
+                f"{model} holds no readable {FILE_NAME} ({error}). "
+                "Use a folder that `prompttrans metatrain` wrote."
             ) from error
         if header is None:
             raise InputError(f"{path} was written by a newer prompttrans. Upgrade to use it.")

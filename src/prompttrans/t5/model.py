@@ -1,4 +1,4 @@
-"""T5. Its stacks take embeddings and an attention bias, so prompts and attention patterns are the caller's."""
+"""T5. Its stacks take embeddings and a bias, so prompts and attention patterns are the caller's."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
