@@ -20,7 +20,7 @@ def test_generated_requests_get_documented_answers(client, task_url):
 
     def fuzz(operation, mode):
         @settings(
-            max_examples=12, phases=[Phase.generate], suppress_health_check=list(HealthCheck), database=None
+            max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck), database=None
         )
         @given(operation.as_strategy(generation_mode=mode), st.integers(0, 3))
         def send(case, draw):

@@ -89,10 +89,12 @@ def test_large_compiles_hold_up_neither_rows_nor_small_compiles(run, task):
     large, release = TaskSpec.build([(f"order {i}", "ab"[i % 2]) for i in range(2000)]), Event()
 
     async def scenario(scheduler):
-        held = asyncio.gather(*(scheduler.run_beside(lambda: release.wait(30), large) for _ in range(4)))
+        held = asyncio.gather(
+            *(scheduler.run_beside("compile", large, lambda: release.wait(30)) for _ in range(4))
+        )
         await asyncio.sleep(0)
         assert await scheduler.predict(task, ["card"])
-        assert await scheduler.run_beside(lambda: "done", task.spec) == "done"
+        assert await scheduler.run_beside("compile", task.spec, lambda: "done") == "done"
         release.set()
         return await held
 

@@ -100,6 +100,7 @@ def test_bad_files_and_changes_are_refused_and_store_nothing(client, monkeypatch
         "known format": client.post("/v1/sheets?name=a.pdf", content="a"),
         "no rows": client.post("/v1/sheets?name=a.csv", content="text\n"),
         "line 2": client.post("/v1/sheets?name=a.jsonl", content='{"text": "a"}\n{"text": }\n'),
+        "Rename": client.post("/v1/sheets?name=a.jsonl", content=r'{"\ud83d": "a"}'),
         "limit": client.post("/v1/sheets?name=a.txt", content="a\nb\nc\n"),
         "no row 6": client.patch(url, json={"labels": [[0, "a"], [6, "b"]]}),
         "no column": client.patch(url, json={"text_columns": ["body"]}),

@@ -22,7 +22,7 @@ from prompttrans.errors import InputError
 from prompttrans.fewshot.model import PromptTrans
 from prompttrans.service import engine_messages, metrics, sheet_routes, task_routes
 from prompttrans.service.exchanges import REFUSALS
-from prompttrans.service.guard import Guard
+from prompttrans.service.guard import Guard, log_failure
 from prompttrans.service.scheduler import Scheduler
 from prompttrans.service.settings import MB, Settings
 from prompttrans.service.sheets import Sheets
@@ -36,6 +36,9 @@ PAGE = Path(__file__).with_name("page")
 def create_app(model: PromptTrans, store: Store, settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        asyncio.get_running_loop().set_exception_handler(  # for failures whose request has gone
+            lambda _, context: log_failure(context.get("exception") or RuntimeError())
+        )
         scheduler = Scheduler(model, settings.batch_rows)
         tasks = Tasks(store, scheduler, settings.cache_mb * MB)
         batches = asyncio.create_task(scheduler.run())

@@ -54,8 +54,7 @@ class Guard:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             await response(scope, receive, send_with_headers)
         except Exception as error:
-            # An exception's message may quote a row, so only its type and place are logged.
-            log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+            log_failure(error)
             if not status:
                 detail = f"The server failed with {type(error).__name__}. Its log says where."
                 await JSONResponse({"detail": detail}, 500)(scope, receive, send_with_headers)
@@ -85,6 +84,11 @@ class Guard:
         if is_api and self._open > settings.max_requests:
             remedy = f"{settings.max_requests} requests are already waiting. Try again in a moment."
             raise HTTPException(429, remedy, {"Retry-After": "1"})
+
+
+def log_failure(error: BaseException) -> None:
+    """An exception's message may quote a row, so only its type and place are logged."""
+    log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
 
 
 def _host_name(host: str) -> str:

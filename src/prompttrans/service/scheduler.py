@@ -50,7 +50,7 @@ class Scheduler:
         self._waiting: deque[_Request] = deque()
         self._arrived = asyncio.Event()
         self._model_thread = ThreadPoolExecutor(1, "model")
-        self._small_lane, self._large_lane = asyncio.Semaphore(2), asyncio.Semaphore(1)
+        self._lanes: dict[tuple[str, bool], asyncio.Semaphore] = {}
 
     async def predict(self, task: CompiledTask, texts: Sequence[str], **options: Any) -> list[Prediction]:
         """As `task.predict`. Cancelling this drops the rows that are still waiting."""
@@ -61,12 +61,12 @@ class Scheduler:
         self._arrived.set()
         return await request.result
 
-    async def run_beside(self, work: Callable[[], T], spec: TaskSpec) -> T:
-        """Run work that grows with `spec`. Large tasks have their own lane, so they delay only each other."""
+    async def run_beside(self, kind: str, spec: TaskSpec, work: Callable[[], T]) -> T:
+        """Run work that grows with `spec`. It waits only for work of its own kind and size."""
         large = sum(_tokens(spec, text) for text, _ in spec.examples) > _LARGE_TASK_TOKENS
         # PyTorch's Apple backend is not safe to call from two threads.
         start = self._model_thread.submit if self.model.precision.device.type == "mps" else in_own_thread
-        async with self._large_lane if large else self._small_lane:
+        async with self._lanes.setdefault((kind, large), asyncio.Semaphore(1 if large else 2)):
             return await asyncio.wrap_future(start(partial(copy_context().run, work)))
 
     async def run(self) -> None:

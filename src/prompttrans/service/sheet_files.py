@@ -28,8 +28,10 @@ def survey(id: str, name: str, file: bytes) -> Sheet:
     with _opened(name, file) as table:
         if table.fault:
             raise table.fault
-        if not table.size:
+        if not (table.size and table.columns):
             raise InputError(f"{name} has no rows. Choose a file with a row for each text.")
+        if broken := [column for column in table.columns if tables.as_text(column) != column]:
+            raise InputError(f"{name}: the column name {broken[0]!r} is not valid Unicode. Rename it.")
         characters = (len(tables.as_text(cell)) for row in table.rows() for cell in row.values())
         if table.size > MAX_SHEET_ROWS or sum(characters) > MAX_SHEET_CHARS:
             raise InputError(

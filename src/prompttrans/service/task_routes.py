@@ -90,7 +90,7 @@ async def predict(id: str, body: Texts, tasks: AllTasks, request: Request) -> Pr
 async def check_task(id: str, tasks: AllTasks) -> CheckReport:
     """Estimate the accuracy by quick cross-validation on the examples. Generation is left unmeasured."""
     task = await tasks.compiled(id)
-    return await tasks.scheduler.run_beside(lambda: check(task, quick=True), task.spec)
+    return await tasks.scheduler.run_beside("check", task.spec, lambda: check(task, quick=True))
 
 
 @router.get("/{id}/file", response_class=Response, responses={200: FILE})

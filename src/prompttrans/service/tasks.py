@@ -94,7 +94,9 @@ class Tasks:
             return previous
         model = self.scheduler.model
         with metrics.compile_seconds.time():
-            return await self.scheduler.run_beside(lambda: model.compile(spec, previous=previous), spec)
+            return await self.scheduler.run_beside(
+                "compile", spec, lambda: model.compile(spec, previous=previous)
+            )
 
 
 def _size(task: CompiledTask) -> int:

@@ -1,4 +1,4 @@
-// Calls to the server. A failure throws an Error whose message is fit to show.
+// Calls to the server. A failure throws an Error that is fit to show, and is `passing` if a retry may help.
 
 const dialog = document.getElementById("key-dialog");
 
@@ -12,13 +12,20 @@ async function send(method, path, body) {
   const isFile = body instanceof Blob;
   const headers = { "Content-Type": isFile ? "application/octet-stream" : "application/json" };
   if (sessionStorage.key) headers.Authorization = `Bearer ${sessionStorage.key}`;
-  const response = await fetch(`/v1/${path}`, { method, headers, body: isFile ? body : JSON.stringify(body) }).catch(() => {
-    throw Object.assign(new Error("Cannot reach the server. Is `prompttrans serve` running?"), { passing: true });
+  const response = await fetch(`/v1/${path}`, {
+    method,
+    headers,
+    body: isFile ? body : JSON.stringify(body),
+  }).catch(() => {
+    throw Object.assign(new Error("Cannot reach the server. Is `prompttrans serve` running?"), {
+      passing: true,
+    });
   });
   if (response.ok) return response;
-  if (response.status === 401) return askForKey().then(() => send(method, path, body));
-  const { detail } = await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
-  throw Object.assign(new Error(detail), { passing: response.status === 429 || response.status > 500 });
+  const { status } = response;
+  if (status === 401) return askForKey().then(() => send(method, path, body));
+  const { detail } = await response.json().catch(() => ({ detail: `The server answered ${status}.` }));
+  throw Object.assign(new Error(detail), { status, passing: status === 429 || status > 500 });
 }
 
 export async function call(method, path, body) {

@@ -18,12 +18,15 @@ export function write(parent, selector, text) {
 /** Give `parent` one child for each item. Children are reused, so a redraw loses no focus and no click. */
 export function fill(parent, template, items, draw) {
   while (parent.children.length > items.length) parent.lastElementChild.remove();
-  items.forEach((item, index) => draw(parent.children[index] ?? parent.appendChild(clone(template)), item, index));
+  items.forEach((item, index) =>
+    draw(parent.children[index] ?? parent.appendChild(clone(template)), item, index),
+  );
 }
 
 const HUES = [265, 150, 55, 350, 205, 305, 100, 25, 178, 235];
 
-export const colour = (element, classIndex) => element.style.setProperty("--hue", HUES[classIndex % HUES.length]);
+export const colour = (element, classIndex) =>
+  element.style.setProperty("--hue", HUES[classIndex % HUES.length]);
 
 const problem = document.getElementById("problem");
 problem.querySelector("button").onclick = () => showProblem("");

@@ -14,7 +14,9 @@ async function show() {
   const { signal } = (leaving = new AbortController());
   const [id, step] = location.hash.slice(1).split("/");
   showProblem("");
-  const sheet = id && (await call("GET", `sheets/${encodeURIComponent(id)}`).catch((error) => showProblem(error.message)));
+  const sheet =
+    id &&
+    (await call("GET", `sheets/${encodeURIComponent(id)}`).catch((error) => showProblem(error.message)));
 
   let view;
   if (!sheet) view = await startView(signal);

@@ -95,11 +95,12 @@ export class Session {
     if (this.isSaved) return false;
     const labels = [...this.#unsaved];
     const saved = await call("PATCH", `sheets/${this.sheet.id}`, { labels }).catch((error) => {
-      if (error.passing) throw error;
+      if (error.status !== 422) throw error;
       showProblem(`That label was not saved. ${error.message}`);
       return this.sheet;
     });
-    for (const [number, label] of labels) if (this.#unsaved.get(number) === label) this.#unsaved.delete(number);
+    for (const [number, label] of labels)
+      if (this.#unsaved.get(number) === label) this.#unsaved.delete(number);
     this.#backUp();
     this.#adopt(saved);
     this.#version++;
@@ -115,7 +116,9 @@ export class Session {
       rows = this.#backgroundRows();
     }
     if (!rows.length) return false;
-    const { predictions } = await call("POST", `sheets/${this.sheet.id}/predict`, { rows: rows.map((row) => row.number) });
+    const { predictions } = await call("POST", `sheets/${this.sheet.id}/predict`, {
+      rows: rows.map((row) => row.number),
+    });
     rows.forEach((row, index) => Object.assign(row, { answer: predictions[index], version }));
     return true;
   }
@@ -141,14 +144,14 @@ export class Session {
   /** Run `step` until it has nothing left to do, and never twice at once. */
   #repeat(name, step) {
     const run = async () => {
-      for (let more = true, failed = false; more && !this.#signal.aborted; ) {
+      for (let more = true, failed = false; more && !this.#signal.aborted;) {
         try {
           more = await step();
           if (failed) showProblem("");
           failed = false;
           if (more) this.onChange();
         } catch (error) {
-          if (!error.passing && !this.canPredict) return; // A class was just emptied.
+          if (error.status === 422 && !this.canPredict) return; // A class was just emptied.
           if (!error.passing) throw error;
           failed = true;
           showProblem(`${error.message} Your labels are kept, and this page will keep trying.`);
@@ -156,7 +159,11 @@ export class Session {
         }
       }
     };
-    if (!this.#running.has(name)) this.#running.set(name, run().finally(() => this.#running.delete(name)));
+    if (!this.#running.has(name))
+      this.#running.set(
+        name,
+        run().finally(() => this.#running.delete(name)),
+      );
     return this.#running.get(name);
   }
 }

@@ -23,7 +23,9 @@ export function setupView(sheet) {
     });
     const lines = sheet.columns[0].first_cells.map(() => make("tr"));
     for (const { name, first_cells } of sheet.columns) {
-      first_cells.forEach((text, row) => lines[row].appendChild(make("td", text)).classList.toggle("chosen", chosen.has(name)));
+      first_cells.forEach((text, row) =>
+        lines[row].appendChild(make("td", text)).classList.toggle("chosen", chosen.has(name)),
+      );
     }
     form.querySelector("tbody").replaceChildren(...lines);
   }
@@ -60,7 +62,8 @@ export function setupView(sheet) {
     event.preventDefault();
     addClass();
     if (!chosen.size) return showProblem("Tick the column that holds the text.");
-    if (chosen.has(labelsFrom.value)) return showProblem("A column cannot hold both the text and the labels.");
+    if (chosen.has(labelsFrom.value))
+      return showProblem("A column cannot hold both the text and the labels.");
     if (classes.length < 2 && !labelsFrom.value) return showProblem("Name at least two classes.");
     const renamed = new Map(classes.map(({ was, name }) => [was, name]));
     const saved = await call("PATCH", `sheets/${sheet.id}`, {
@@ -78,7 +81,9 @@ export function setupView(sheet) {
   };
 
   for (const column of columns) {
-    labelsFrom.add(new Option(column, column, false, !classes.length && column.trim().toLowerCase() === "label"));
+    labelsFrom.add(
+      new Option(column, column, false, !classes.length && column.trim().toLowerCase() === "label"),
+    );
   }
   describe.value = sheet.describe;
   drawColumns();

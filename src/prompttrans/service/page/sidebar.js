@@ -20,9 +20,13 @@ export function sidebar(aside, session, filter, onFilter) {
     write(panel, ".range", measured ? `likely ${report.interval.map(percent).join(" to ")}` : "");
     if (!measured) return write(panel, ".basis", "Label two rows of a class to get an estimate.");
     const [low, high] = report.interval;
-    for (const [key, share] of Object.entries({ low, high, share: report.accuracy })) panel.style.setProperty(`--${key}`, share);
-    const basis = `From ${count(report.tested, "held-out label")}, with classes weighed equally.`;
-    write(panel, ".basis", `${basis} Labelling only hard rows makes it read low.`);
+    for (const [key, share] of Object.entries({ low, high, share: report.accuracy }))
+      panel.style.setProperty(`--${key}`, share);
+    write(
+      panel,
+      ".basis",
+      `Balanced, from ${count(report.tested, "held-out label")}. It reads low if you label only hard rows.`,
+    );
   }
 
   function drawCounts(predicting, report) {
@@ -52,7 +56,8 @@ export function sidebar(aside, session, filter, onFilter) {
     const predicting = session.canPredict;
     drawAccuracy(predicting ? session.report : null);
     drawCounts(predicting, predicting ? session.report : null);
-    write(aside, ".result", isDownloading ? "Finishing the rows…" : "Labelled file").disabled = !predicting || isDownloading;
+    write(aside, ".result", isDownloading ? "Finishing the rows…" : "Labelled file").disabled =
+      !predicting || isDownloading;
     find(".task").disabled = !predicting || !session.isSaved;
   }
 

@@ -27,7 +27,8 @@ export async function startView(signal) {
       write(item, "a", sheet.name).href = `#${sheet.id}`;
       write(item, ".hint", `${count(sheet.label_count, "label")} · ${count(sheet.row_count, "row")}`);
       item.querySelector("button").onclick = async () => {
-        if (!confirm(`Delete ${sheet.name} and its ${count(sheet.label_count, "label")} from the server?`)) return;
+        if (!confirm(`Delete ${sheet.name} and its ${count(sheet.label_count, "label")} from the server?`))
+          return;
         await call("DELETE", `sheets/${sheet.id}`);
         await listFiles();
       };

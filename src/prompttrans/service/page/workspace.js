@@ -105,7 +105,9 @@ export function workspaceView(session, signal) {
     card.classList.toggle("stale", session.isStale(current));
     const shares = new Map(Object.entries(answer?.probabilities ?? {}));
     const chosen = current.label || answer?.prediction;
-    const offered = session.classes.filter((name, index) => index < KEYED_CLASSES || name === chosen || shares.has(name));
+    const offered = session.classes.filter(
+      (name, index) => index < KEYED_CLASSES || name === chosen || shares.has(name),
+    );
     fill(find(".buttons"), "choice", offered, (button, name) => {
       const index = session.classes.indexOf(name);
       colour(button, index);
@@ -121,18 +123,34 @@ export function workspaceView(session, signal) {
   function drawFrame(first, predicting) {
     const labelled = session.rows.filter((row) => row.label).length;
     for (const tab of view.querySelectorAll("[data-list]")) {
-      write(tab, "span", (tab.dataset.list === "labelled" ? labelled : session.rows.length - labelled).toLocaleString("en"));
+      write(
+        tab,
+        "span",
+        (tab.dataset.list === "labelled" ? labelled : session.rows.length - labelled).toLocaleString("en"),
+      );
       tab.ariaPressed = tab.dataset.list === filter.list;
     }
     let order = predicting ? "Least sure first" : "Label rows of two classes, and predictions begin";
     if (filter.list === "labelled") order = "Your examples";
     write(view, ".order", filter.className ? `${order} · only ${filter.className}` : order);
     const stale = predicting ? session.rows.filter(session.isStale).length : 0;
-    const status = !session.isSaved ? "Saving" : stale ? `Updating ${count(stale, "row")}` : predicting ? "Up to date" : "";
+    const status = !session.isSaved
+      ? "Saving"
+      : stale
+        ? `Updating ${count(stale, "row")}`
+        : predicting
+          ? "Up to date"
+          : "";
     write(view, ".status", status).ariaBusy = !session.isSaved || stale > 0;
     const empty = filter.list === "labelled" ? "No row is labelled yet." : "Every row is labelled.";
     write(view, ".nothing", current ? "" : search.value || filter.className ? "No row matches." : empty);
-    write(view, ".pager span", current ? `${first + 1}–${first + session.visible.length} of ${listed.length.toLocaleString("en")}` : "");
+    write(
+      view,
+      ".pager span",
+      current
+        ? `${first + 1}–${first + session.visible.length} of ${listed.length.toLocaleString("en")}`
+        : "",
+    );
     find("[data-step='-1']").disabled = !first;
     find("[data-step='1']").disabled = first + PAGE_ROWS >= listed.length;
     find(".undo").disabled = !session.canUndo;
@@ -144,7 +162,11 @@ export function workspaceView(session, signal) {
     j: () => move(1),
     ArrowUp: () => move(-1),
     k: () => move(-1),
-    Enter: () => !current?.label && session.canPredict && current?.answer?.prediction && label(current.answer.prediction),
+    Enter: () =>
+      !current?.label &&
+      session.canPredict &&
+      current?.answer?.prediction &&
+      label(current.answer.prediction),
     Backspace: () => current?.label && label(""),
     u: undo,
     c: () => other.focus(),
@@ -153,7 +175,14 @@ export function workspaceView(session, signal) {
 
   function onKey(event) {
     const { key, target } = event;
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || target.closest("dialog, select")) return;
+    if (
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      event.isComposing ||
+      target.closest("dialog, select")
+    )
+      return;
     if (target.matches("input")) {
       if (key === "Enter" && target === other && other.value.trim()) label(other.value.trim());
       if (key === "Enter" || key === "Escape") focusCard();
@@ -176,9 +205,11 @@ export function workspaceView(session, signal) {
       card.focus({ preventScroll: true });
     };
   }
-  for (const button of view.querySelectorAll("[data-step]")) button.onclick = () => turnPage(Number(button.dataset.step));
+  for (const button of view.querySelectorAll("[data-step]"))
+    button.onclick = () => turnPage(Number(button.dataset.step));
   search.oninput = () => select(0, null);
-  other.onfocus = () => find("datalist").replaceChildren(...session.classes.map((name) => new Option(name, name)));
+  other.onfocus = () =>
+    find("datalist").replaceChildren(...session.classes.map((name) => new Option(name, name)));
   other.onblur = () => (other.value = "");
   find(".undo").onclick = undo;
   find(".clear").onclick = () => label("");
