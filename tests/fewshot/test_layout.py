@@ -36,7 +36,7 @@ def test_a_budget_is_kept_without_cutting_outputs(demos, budget, min_input):
 def test_batches_hold_each_row_once_within_the_budget(lengths, budget):
     batches = length_batches(lengths, budget)
     assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
-    assert all(len(batch) == 1 or len(batch) * max(lengths[i] for i in batch) <= budget for batch in batches)
+    assert all(len(batch) == 1 or sum(lengths[i] for i in batch) <= budget for batch in batches)
 
 
 @given(st.lists(st.integers(), min_size=1), st.integers(1, 9))

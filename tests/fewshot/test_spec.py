@@ -33,6 +33,12 @@ def test_spellings_of_a_label_are_one_class(caplog):
     assert TaskSpec.build(examples, mode="generate").examples == tuple(examples)
 
 
+@pytest.mark.parametrize("unit", [1, 4e307, 1e-300])
+def test_class_shares_are_relative(unit):
+    shares = TaskSpec.build(TWO, class_shares={"good": 4 * unit, "bad": unit}).class_shares
+    assert shares == pytest.approx({"good": 0.8, "bad": 0.2})
+
+
 @pytest.mark.parametrize(
     ("examples", "options", "message"),
     [

@@ -17,8 +17,11 @@ log = logging.getLogger("prompttrans")
 # Each optional library, and the extra that brings it.
 EXTRAS = {
     "accelerate": "train",
+    "cachetools": "serve",
     "fastapi": "serve",
+    "fastapi_offline": "serve",
     "matplotlib": "report",
+    "prometheus_client": "serve",
     "pyarrow": "parquet",
     "ray": "ray",
     "rouge": "train",

@@ -104,7 +104,7 @@ class CompiledContext:
         positions = t5.positions(rows.shape[1])
         keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
         bias = (t5.encoder.position_bias(positions, keys) + encoder_bias).to(t5.dtype)
-        states = t5.encoder(rows, bias, context=self.encoder)
+        states = t5.encoder(rows, bias, context=self.encoder, mask=mask)
         return states, Memory(_sources(t5, states, fold), decoder_bias, self.decoder)
 
 

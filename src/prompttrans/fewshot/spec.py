@@ -171,4 +171,6 @@ def _normalised_shares(shares: Mapping[str, float], labels: list[str]) -> dict[s
         raise InputError(f"The class shares name {sorted(shares)}. Give one for each of {labels}.")
     if not all(0 < share < math.inf for share in given.values()):
         raise InputError("Each class share must be a number above zero.")
-    return {label: given[_identity(label)] / sum(given.values()) for label in labels}
+    # Shares are clamped, so that neither the sum nor a logarithm can leave the floats' range.
+    relative = {label: max(given[_identity(label)] / max(given.values()), 1e-12) for label in labels}
+    return {label: share / sum(relative.values()) for label, share in relative.items()}

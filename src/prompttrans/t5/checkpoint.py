@@ -15,6 +15,7 @@ from prompttrans.hub import locate
 from prompttrans.storage import atomic_path
 from prompttrans.t5.config import T5Config
 from prompttrans.t5.model import T5
+from prompttrans.t5.process import tune_process
 from prompttrans.t5.projection import FrozenProjection, Precision, Projection
 
 _FILES = ("config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json")
@@ -103,6 +104,7 @@ class Checkpoint:
                 model.head.weights["lm_head"] = model.embedding
             return model.eval()
 
+        tune_process()
         for path, module in list(model.named_modules()):
             if isinstance(module, Projection):
                 weights = {name: self.read(f"{path}.weights.{name}") for name in module.weights}

@@ -54,8 +54,10 @@ class Int8Kernel:
         self.packed = torch.ops.onednn.qlinear_prepack(rounded, [_TYPICAL_ROWS, weight.shape[1]])
 
     def __call__(self, x: Tensor) -> Tensor:
+        # Positive floats sort as their bits do, and integers compare much faster than bfloat16.
+        bits = x.abs().view(torch.int16 if x.element_size() == 2 else torch.int32)
         # 126, because a bfloat16 quotient can round up by one step.
-        step = x.abs().amax(-1, keepdim=True).clamp_min_(1e-20).div_(126)
+        step = bits.amax(-1, keepdim=True).view(x.dtype).clamp_min_(1e-20).div_(126)
         # oneDNN is fast only for unsigned activations. Flipping the sign bit adds the zero point, 128.
         unsigned = (x / step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         y = torch.ops.onednn.qlinear_pointwise(

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from prompttrans.t5.attention import FoldedStates, KeysValues, Source, attend, split_heads
 from prompttrans.t5.config import T5Config
+from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
 
 
@@ -47,13 +48,21 @@ class SelfAttention(Sublayer):
         nn.init.normal_(self.input.weights["q"], std=(config.d_model * config.d_kv) ** -0.5)
 
     def forward(
-        self, x: Tensor, bias: Tensor, context: KeysValues | None = None, past: KeysValues | None = None
+        self,
+        x: Tensor,
+        bias: Tensor,
+        context: KeysValues | None = None,
+        past: KeysValues | None = None,
+        packing: Packing | None = None,
     ) -> tuple[Tensor, KeysValues]:
         """`x` attends to `context`, `past` and itself. Returns it with `past` extended by its own keys."""
-        queries, keys, values = (split_heads(part, self.config.heads) for part in self.input(self.norm(x)))
+        queries, keys, values = (
+            split_heads(packing.unpack(part) if packing else part, self.config.heads)
+            for part in self.input(self.norm(x))
+        )
         own = KeysValues(keys, values) if past is None else past.extend(KeysValues(keys, values))
-        sources = [own] if context is None else [context, own]
-        return self.add(x, attend(queries, sources, bias, self.dropout)), own
+        mixed = attend(queries, [own] if context is None else [context, own], bias, self.dropout)
+        return self.add(x, packing.pack(mixed) if packing else mixed), own
 
 
 class CrossAttention(Sublayer):

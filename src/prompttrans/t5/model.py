@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from prompttrans.t5.attention import KeysValues, PositionBias, Source, mask_bias
 from prompttrans.t5.config import PAD, T5Config
 from prompttrans.t5.layers import CrossAttention, FeedForward, Norm, SelfAttention
+from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
 
 
@@ -54,29 +55,30 @@ class Stack(nn.Module):
         context: Sequence[KeysValues] = (),
         memory: Memory | None = None,
         cache: list[KeysValues] | None = None,
-        layer_states: list[Tensor] | None = None,
+        mask: Tensor | None = None,
     ) -> Tensor:
         """Embeddings [batch, length, d_model] to final states.
 
         `bias` is [heads, batch, length, keys], where the keys are `context`, `cache` and `x` in that order.
-        `cache` is extended in place; pass an empty list to start one. `layer_states` collects each output.
+        `cache` is extended in place; pass an empty list to start one.
+        Given `mask` [batch, length], an encoder skips the padding, which `bias` must still hide.
         """
         past = list(cache or ())
         if cache:
             cache.clear()
-        x = self.dropout(x)
+        packing = None if mask is None else Packing.of(mask)
+        x = self.dropout(packing.pack(x) if packing else x)
         for layer, block in enumerate(self):
             x, own = block.attention(
-                x, bias, context[layer] if context else None, past[layer] if past else None
+                x, bias, context[layer] if context else None, past[layer] if past else None, packing
             )
             if memory is not None:
                 x = block.cross_attention(x, memory.sources(layer), memory.bias)
             x = block.feed_forward(x)
             if cache is not None:
                 cache.append(own)
-            if layer_states is not None:
-                layer_states.append(x)
-        return self.dropout(self.norm(x))
+        x = self.dropout(self.norm(x))
+        return packing.unpack(x) if packing else x
 
 
 class T5(nn.Module):
@@ -105,7 +107,7 @@ class T5(nn.Module):
         """Everything sees everything. `mask` [batch, length] is false on padding."""
         positions = self.positions(mask.shape[1])
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
-        return self.encoder(embeddings, bias + mask_bias(mask)[:, None].to(self.dtype))
+        return self.encoder(embeddings, bias + mask_bias(mask)[:, None].to(self.dtype), mask=mask)
 
     def project(self, states: Tensor) -> list[KeysValues]:
         """Encoder states as cross-attention keys and values, for each decoder layer."""

@@ -1,6 +1,7 @@
 """Meta-training a translator through the frozen backbone."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -120,7 +121,9 @@ def metatrain(
     """Train, or go on training, in `output`, which is a usable model from its first checkpoint on."""
     tasks = [task for name, task in read_corpus(data).items() if name not in recipe.exclude]
     sampler = EpisodeSampler(tasks, recipe.episodes)
-    identity = hashlib.sha256(repr((recipe.model_dump_json(), sampler.classes, sampler.pairs)).encode())
+    # Without defaults, so that a setting added by a later release does not orphan older runs.
+    stated = recipe.model_dump(exclude_defaults=True)
+    identity = hashlib.sha256(json.dumps([stated, sampler.classes, sampler.pairs], sort_keys=True).encode())
     run = RunFolder(output, identity.hexdigest())
 
     accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")

@@ -1,0 +1,19 @@
+"""Process-wide settings that keep a frozen model's memory flat and warm."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def tune_process() -> None:
+    # oneDNN and PyTorch's wrapper each keep kernels for 1,024 shapes, at half a megabyte apiece. Rows of
+    # varied length fill that, while a pass needs about 25. Both read their variable at first use.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
+    # glibc would hand each layer's activations back to the system, and the next layer would fault them in.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
