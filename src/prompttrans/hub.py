@@ -9,9 +9,7 @@ from prompttrans.errors import InputError
 logger = logging.getLogger(__name__)
 
 
-def locate(
-    name: str | Path, patterns: Sequence[str], is_whole: Callable[[Path], bool], revision: str | None = None
-) -> Path:
+def locate(name: str | Path, patterns: Sequence[str], is_whole: Callable[[Path], bool]) -> Path:
     """The folder that holds the model `name`. The network is used only if the cache lacks it."""
     if Path(name).is_dir():
         return Path(name)
@@ -19,11 +17,7 @@ def locate(
     from huggingface_hub import snapshot_download
 
     def snapshot(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                str(name), revision=revision, allow_patterns=list(patterns), local_files_only=offline
-            )
-        )
+        return Path(snapshot_download(str(name), allow_patterns=list(patterns), local_files_only=offline))
 
     try:
         if is_whole(cached := snapshot(offline=True)):

@@ -124,6 +124,14 @@ def test_adding_an_example_reads_only_that_one(tiny_model, rows_read):
     assert_same(both, tiny_model.compile(more).predict(["order"]) + before.predict(["order"]))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_that_are_not_finite_are_refused(tiny_model_dir, kind):
+    broken = PromptTrans.load(tiny_model_dir, "fp32")
+    broken.engine.translator.unit.fill_(float("nan"))
+    with pytest.raises(InputError, match="not finite"):
+        broken.compile(EXAMPLES, **kind).predict(TEXTS)
+
+
 def test_one_string_is_not_taken_for_a_list(task):
     with pytest.raises(InputError, match="not one string"):
         task.predict("my money")

@@ -79,7 +79,7 @@ def test_quick_runs_no_model_pass(tiny_model, monkeypatch):
 def test_a_class_with_one_text_is_unmeasured_however_often_it_is_repeated(tiny_model):
     pairs = [*examples(4, shipping=1), ("Parcel  shipping 0", "shipping"), ("login password 0", "login")]
     report = check(tiny_model.compile(pairs))
-    assert (report.unmeasured, report.examples, report.tested) == (["shipping"], 11, 8)
+    assert (report.unmeasured, report.examples, report.tested) == (["shipping"], 9, 8)
     assert report.interval[0] <= report.accuracy <= report.interval[1]
     assert json.loads(json.dumps(asdict(report), allow_nan=False))["classes"][2]["recall"] is None
 

@@ -18,8 +18,8 @@ TOKENS = st.lists(st.integers(3, 6), min_size=1, max_size=4)
 def test_blocks_ignore_order_and_cover_the_labels(examples, limit, rng):
     blocks = choose_blocks(examples, limit)
     assert blocks == choose_blocks(rng.sample(examples, len(examples)), limit)
-    assert len(blocks) == min(limit, len(set(examples)))
-    assert len({label for _, label in blocks}) == min(limit, len({label for _, label in examples}))
+    assert len(blocks) == min(limit, len(dict(examples)))
+    assert len({label for _, label in blocks}) == min(limit, len(set(dict(sorted(examples)).values())))
 
 
 @given(st.lists(st.builds(Demonstration, TOKENS, TOKENS), min_size=1), st.integers(1, 30), st.integers(0, 3))

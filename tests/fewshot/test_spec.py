@@ -16,6 +16,12 @@ TWO = [("Loved it.", "good"), ("Awful.", "bad")]
         ([(f"text {i}", ["a|b", "b", "a", "c|a"][i % 4]) for i in range(8)], "multilabel"),
         ([("hot", "cold"), ("up", "down"), ("wet", "dry")], "generate"),
         ([(f"add one to {i}", str(i + 1)) for i in range(10)], "generate"),
+        ([(f"about order A{i}", f"A{i}" if i < 8 else "none") for i in range(20)], "generate"),
+        ([("3 March 2021", "2021-03-03"), ("9 May 2020", "2020-05-09")], "generate"),
+        ([("good morning", "guten Morgen"), ("thank you", "danke sehr")], "generate"),
+        ([(f"person {i} paid in euros", f"P{i} | EUR | paid") for i in range(10)], "generate"),
+        ([("I want a refund", "refund"), ("Shipping is slow", "shipping")], "classify"),
+        ([(f"ticket number {i}", label) for i, label in enumerate("AAABBCDEFG")], "classify"),
         ([("a is 1", '{"a": 1}'), ("b is 2", '{"b": 2}')], "generate"),
     ],
 )
@@ -23,6 +29,17 @@ def test_the_mode_is_decided_and_announced(caplog, examples, mode):
     with caplog.at_level(logging.INFO, "prompttrans"):
         assert TaskSpec.build(examples).mode == mode
     assert mode in caplog.text
+
+
+def test_a_doubtful_mode_is_a_warning(caplog):
+    TaskSpec.build([(f"text {i}", "ab"[i % 2]) for i in range(8)])
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    TaskSpec.build(TWO)
+    assert caplog.records[-1].levelno == logging.WARNING
+
+
+def test_a_repeated_example_counts_once():
+    assert len(TaskSpec.build([*TWO, ("loved  it.", "Good"), *TWO]).examples) == 2
 
 
 def test_spellings_of_a_label_are_one_class(caplog):

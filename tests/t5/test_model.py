@@ -138,7 +138,7 @@ def test_rows_that_end_early_do_not_disturb_the_others(tiny, beams):
 
 def test_a_score_that_is_not_finite_is_refused(tiny):
     memory = tiny.remember(torch.full((1, 2, 64), torch.nan), torch.ones(1, 2, dtype=torch.bool))
-    with pytest.raises(FloatingPointError):
+    with pytest.raises(InputError, match="not finite"):
         generate(tiny, memory, 4)
 
 

@@ -151,6 +151,12 @@ def test_another_recipe_cannot_take_over_a_run(run, recipe, data):
         metatrain(recipe.model_copy(update={"word_loss": 1.0}), data, run, "cpu")
 
 
+def test_a_saved_translator_is_not_overwritten(tiny_model, recipe, data, tmp_path):
+    tiny_model.save(tmp_path)
+    with pytest.raises(InputError, match="no run to resume"):
+        metatrain(recipe, data, tmp_path, "cpu")
+
+
 def test_excluded_tasks_are_not_drawn(recipe, data, tmp_path):
     with pytest.raises(InputError, match="No classification task"):
         metatrain(recipe.model_copy(update={"exclude": ["sort"]}), data, tmp_path, "cpu")

@@ -10,7 +10,7 @@ from typer import Option, echo
 
 from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
-from prompttrans.cli.task_options import TaskOptions
+from prompttrans.cli.task_options import TaskOptions, load_task
 from prompttrans.errors import InputError
 from prompttrans.storage import atomic_path
 from prompttrans.tables import ReadOptions
@@ -63,7 +63,7 @@ def check(
     from prompttrans.cli.check_display import show
     from prompttrans.fewshot.check import check
 
-    compiled = source.load()
+    compiled = load_task(source)
     with progress_bar("Holding out examples", len(source.spec.examples)) as advance:
         results = check(compiled, folds=folds, on_progress=advance)
     if as_json:

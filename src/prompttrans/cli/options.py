@@ -40,7 +40,9 @@ Mode = Annotated[ModeName, _in("Task", "The kind of task; auto decides from the 
 Describe = Annotated[str, _in("Task", "A sentence that describes the task.")]
 LabelSeparator = Annotated[str, _in("Task", "Between a cell's labels in multilabel mode.")]
 ClassShares = Annotated[str | None, _in("Task", 'How common each class is in the rows, as in "a=0.9,b=0.1".')]
-Pattern = Annotated[PatternName | None, _in("Task", "The attention pattern, for generation only.")]
+Pattern = Annotated[
+    PatternName | None, _in("Task", "By default joint for generation, and otherwise compiled.")
+]
 
 _MODEL_HELP = "base, or a folder or Hub id that holds a translator."
 Model = Annotated[str, _in("Model", _MODEL_HELP)]
@@ -48,7 +50,7 @@ OptionalModel = Annotated[str | None, _in("Model", _MODEL_HELP, show_default="ba
 Precision = Annotated[
     Literal["auto", "int8", "bf16", "fp32"], _in("Model", "auto is the fastest that keeps the accuracy.")
 ]
-Device = Annotated[str, _in("Model", "auto, cpu, cuda, cuda:N or mps.")]
+Device = Annotated[str, _in("Model", "auto, cpu, cuda or cuda:N.")]
 
 InputFormat = Annotated[tables.Format | None, _in("Files", "By default from the extension, else csv.")]
 OutputFormat = Annotated[tables.Format | None, _in("Files", "By default from the extension, else csv.")]
@@ -59,4 +61,6 @@ Delimiter = Annotated[
     str | None, _in("Files", "The input's delimiter, if detected wrongly.", callback=_delimiter)
 ]
 Sheet = Annotated[str | None, _in("Files", "The input's sheet, if not the first.")]
+ExamplesEncoding = Annotated[str | None, _in("Files", "The examples' encoding.", callback=_encoding)]
+ExamplesDelimiter = Annotated[str | None, _in("Files", "The examples' delimiter.", callback=_delimiter)]
 ExamplesSheet = Annotated[str | None, _in("Files", "The examples' sheet, if not the first.")]

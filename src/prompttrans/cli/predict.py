@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
-from prompttrans.cli.task_options import TaskOptions
+from prompttrans.cli.task_options import TaskOptions, load_task
 from prompttrans.errors import InputError
 from prompttrans.tables import Format, ReadOptions, Table, open_table
 
@@ -51,6 +51,8 @@ def predict(
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
     sheet: options.Sheet = None,
+    examples_encoding: options.ExamplesEncoding = None,
+    examples_delimiter: options.ExamplesDelimiter = None,
     examples_sheet: options.ExamplesSheet = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Share the files out on Ray.", rich_help_panel="Cluster")
@@ -80,7 +82,11 @@ def predict(
         if task:
             source = asked.compiled(task, examples, model, precision, device)
         elif examples:
-            spec = asked.read(examples, ReadOptions(sheet=examples_sheet), text_may_differ=True)
+            spec = asked.read(
+                examples,
+                ReadOptions(None, examples_encoding, examples_delimiter, examples_sheet),
+                text_may_differ=True,
+            )
             source = TaskSource(spec, model or "base", precision, device)
             jobs = [replace(job, text=asked.text_of_rows(spec)) for job in jobs]
         else:
@@ -123,7 +129,7 @@ def compile_task(
     check_output(output, [examples])
     asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     spec = asked.read(examples, ReadOptions(input_format, encoding, delimiter, sheet))
-    task = TaskSource(spec, model, precision, device).load()
+    task = load_task(TaskSource(spec, model, precision, device))
     output.parent.mkdir(parents=True, exist_ok=True)
     task.save(output)
     log.info("Compiled %d examples into %s.", len(spec.examples), output)
@@ -137,7 +143,7 @@ def _run_here(jobs: list["Job"], source: "TaskSource", first: Table) -> None:
     for job in jobs:
         with nullcontext(first) if job is jobs[0] else open_table(job.input, job.reading) as table:
             labelling = Labelling(job, table, source.spec)
-            task = task or source.load()  # Only now, so that a wrong column is reported at once.
+            task = task or load_task(source)  # Only now, so that a wrong column is reported at once.
             with progress_bar(table.name, table.size) as advance:
                 local.run(labelling, task, advance)
         _report(job, table.size, labelling.notes)

@@ -38,7 +38,7 @@ def metatrain(
             advance(1)
 
         training.metatrain(settings, data, output, device, show)
-    log.info("The translator is in %s. Use it with --model %s.", output, output)
+    log.info("Use the translator with --model %s", output.resolve())
 
 
 def evaluate(

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from prompttrans import tables
 from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
-from prompttrans.cli.task_options import TaskOptions
+from prompttrans.cli.task_options import TaskOptions, load_task
 from prompttrans.errors import InputError
 from prompttrans.tables import Format, ReadOptions, open_table
 
@@ -45,6 +45,8 @@ def suggest(
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
     sheet: options.Sheet = None,
+    examples_encoding: options.ExamplesEncoding = None,
+    examples_delimiter: options.ExamplesDelimiter = None,
     examples_sheet: options.ExamplesSheet = None,
 ) -> None:
     """Pick the rows most worth labelling next. Fill in their labels and append them to the examples.
@@ -79,7 +81,10 @@ def suggest(
         else:
             if examples:
                 own = files.enter_context(
-                    open_table(examples, ReadOptions(sheet=examples_sheet, header=named))
+                    open_table(
+                        examples,
+                        ReadOptions(None, examples_encoding, examples_delimiter, examples_sheet, named),
+                    )
                 )
                 labelled = asked.examples_in(own, text_may_differ=True)
                 spec = asked.spec(labelled)
@@ -93,7 +98,7 @@ def suggest(
             )
 
         candidates = count_candidates(source.spec, count, candidates)
-        compiled = source.load()
+        compiled = load_task(source)
         with progress_bar("Reading candidates", min(candidates, table.size)) as advance:
             chosen = suggest(
                 compiled, worksheet.texts(source.spec), count, candidates=candidates, on_progress=advance

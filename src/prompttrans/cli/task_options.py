@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prompttrans import tables
+from prompttrans.cli.console import progress_bar
 from prompttrans.cli.options import ModeName, PatternName
 from prompttrans.errors import InputError
 from prompttrans.tables.columns import find_column
@@ -14,6 +17,7 @@ from prompttrans.tables.examples import label_of
 from prompttrans.tables.table import plain_name
 
 if TYPE_CHECKING:
+    from prompttrans.fewshot.model import CompiledTask
     from prompttrans.fewshot.spec import TaskSpec
     from prompttrans.jobs.task_source import TaskSource
 
@@ -99,6 +103,14 @@ class TaskOptions:
             )
         except InputError as error:
             raise InputError(f"{examples.table.name}: {error}") from error
+
+
+def load_task(source: "TaskSource") -> "CompiledTask":
+    with ExitStack() as stack:
+        # Opened at the first step, so that it does not draw over a download's own bar.
+        total = len(source.spec.examples) + len(source.spec.labels)
+        bar = cache(lambda: stack.enter_context(progress_bar("Reading the examples", total)))
+        return source.load(lambda steps: bar()(steps))
 
 
 def _shares(option: str) -> dict[str, float]:

@@ -23,7 +23,6 @@ class _Entry(BaseModel):
     kind: str = ""
     family: str = ""
     metric: str = ""
-    licence: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class CorpusTask:
     is_classification: bool
     family: str  # Tasks of one family share source text.
     metric: str
-    licence: str
 
     @property
     def name(self) -> str:
@@ -61,7 +59,7 @@ def read_corpus(folder: Path) -> dict[str, CorpusTask]:
         entry = entries.get(path.name, _Entry(name=path.name))
         classification = entry.kind == "classification" if entry.kind else _outputs_recur(path / "train.tsv")
         metric = entry.metric or ("Classification-F1" if classification else "EM")
-        tasks[path.name] = CorpusTask(path, classification, entry.family or path.name, metric, entry.licence)
+        tasks[path.name] = CorpusTask(path, classification, entry.family or path.name, metric)
     return tasks
 
 

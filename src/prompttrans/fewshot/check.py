@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from prompttrans.errors import InputError
 from prompttrans.fewshot.engine import Progress
 from prompttrans.fewshot.holdout import Trial, hold_out, text_key
+from prompttrans.fewshot.mode import Mode
 from prompttrans.fewshot.model import CompiledTask
-from prompttrans.fewshot.spec import Mode, TaskSpec
+from prompttrans.fewshot.spec import TaskSpec
 
 THRESHOLDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 SUSPECT_CONFIDENCE = 0.7

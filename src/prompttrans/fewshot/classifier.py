@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from prompttrans.errors import NotFiniteError
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Engine, Progress, Prompt, Row
 from prompttrans.fewshot.passage import Passage, read_passages
@@ -16,6 +17,7 @@ from prompttrans.fewshot.readout import Evidence, Readout
 from prompttrans.fewshot.spec import Example, TaskSpec
 
 EXPLAINING_EXAMPLES = 3
+CHUNK_ROWS = 1024  # read at a time: enough to find rows of like length, and a bound on memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +35,13 @@ class Classifier:
         return cls(spec, prompt, anchors, readout)
 
     @classmethod
-    def compile(cls, engine: Engine, spec: TaskSpec, previous: "Classifier | None" = None) -> Self:
+    def compile(
+        cls,
+        engine: Engine,
+        spec: TaskSpec,
+        previous: "Classifier | None" = None,
+        on_progress: Progress | None = None,
+    ) -> Self:
         """Evidence depends only on text and prompt, so `previous` lends its own if the prompt stays."""
         known: dict[str, Evidence] = {}
         if previous and engine.prompt_inputs(previous.spec) == engine.prompt_inputs(spec):
@@ -49,14 +57,14 @@ class Classifier:
             requests = [
                 (prompt, passage, prompt.block_of(text)) for text, passage in zip(new, passages, strict=True)
             ]
-            evidence = weigh_passages(engine, requests)[prompt]
+            evidence = weigh_passages(engine, requests, on_progress)[prompt]
             known |= {text: evidence[i : i + 1] for i, text in enumerate(new)}
         return cls.restore(engine, spec, prompt, Evidence.concatenate([known[text] for text in texts]))
 
     def decide(self, evidence: Evidence, notes: Sequence[str], explain: bool) -> list[Prediction]:
-        labels, logits = self.spec.labels, self.readout.logits(evidence)
+        labels, logits = self.spec.labels, self.readout.logits(evidence).cpu()
         if not logits.isfinite().all():
-            raise FloatingPointError("The model gave a score that is not finite. Try the precision fp32.")
+            raise NotFiniteError
         if shares := self.spec.class_shares:
             logits = logits + logits.new_tensor([shares[label] for label in labels]).log()
         best = logits.argmax(1)
@@ -70,7 +78,7 @@ class Classifier:
         else:
             probabilities = logits.double().softmax(1)
             confidences, answers = probabilities.amax(1), [labels[index] for index in best.tolist()]
-        reasons = self._reasons(evidence, best) if explain else [()] * len(answers)
+        reasons = self._reasons(evidence, best.to(evidence.words.device)) if explain else [()] * len(answers)
         columns = zip(answers, confidences.tolist(), notes, probabilities.tolist(), reasons, strict=True)
         return [
             Prediction(answer, confidence, note, dict(zip(labels, row, strict=True)), reason)
@@ -94,20 +102,22 @@ def weigh_passages(
     engine: Engine, requests: Sequence[tuple[Prompt, Passage, int]], on_progress: Progress | None = None
 ) -> dict[Prompt, Evidence]:
     """For each prompt, the evidence of its passages in order: the mean over each one's windows."""
-    rows = [
-        Row(prompt, window, hidden, completes=place == 0)
-        for prompt, passage, hidden in requests
-        for place, window in enumerate(passage.windows)
-    ]
-    means = {}
-    for prompt, evidence in engine.evidence(rows, on_progress).items():
-        counts = [len(passage.windows) for own, passage, _ in requests if own is prompt]
-        lengths = torch.tensor(counts, device=engine.t5.device)
-        parts = (
-            torch.segment_reduce(x, "mean", lengths=lengths) for x in (evidence.features, evidence.words)
-        )
-        means[prompt] = Evidence(*parts)
-    return means
+    parts: dict[Prompt, list[Evidence]] = {}
+    for start in range(0, len(requests), CHUNK_ROWS):
+        chunk = requests[start : start + CHUNK_ROWS]
+        rows = [
+            Row(prompt, window, hidden, completes=place == 0)
+            for prompt, passage, hidden in chunk
+            for place, window in enumerate(passage.windows)
+        ]
+        for prompt, evidence in engine.evidence(rows, on_progress).items():
+            counts = [len(passage.windows) for own, passage, _ in chunk if own is prompt]
+            lengths = torch.tensor(counts, device=engine.t5.device)
+            means = (
+                torch.segment_reduce(x, "mean", lengths=lengths) for x in (evidence.features, evidence.words)
+            )
+            parts.setdefault(prompt, []).append(Evidence(*means))
+    return {prompt: Evidence.concatenate(own) for prompt, own in parts.items()}
 
 
 def classify(

@@ -20,7 +20,7 @@ from prompttrans.t5.decoding import Generation, generate
 from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.tokenizer import Tokenizer, pad
 
-EXAMPLE_TOKENS = 128  # of an example's input, and of its output, in the context
+EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
 DESCRIPTION_TOKENS = 128
 _NAME_TOKENS = 16
 _CHARACTERS_A_TOKEN = 16  # No piece is longer, so text past this many for each token is never tokenised.
@@ -138,7 +138,7 @@ class Engine:
         input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
         inputs = self.tokenize([text for text, _ in examples], EXAMPLE_TOKENS, exact=generating)
         if generating:
-            outputs = self.tokenize_outputs([output for _, output in examples], EXAMPLE_TOKENS)
+            outputs = self.tokenize_outputs([output for _, output in examples], OUTPUT_TOKENS)
             return [
                 Demonstration(input_mark + x, output_mark + y) for x, y in zip(inputs, outputs, strict=True)
             ]
@@ -146,10 +146,10 @@ class Engine:
         names = self.tokenize([spoken(label) for _, label in examples], _NAME_TOKENS)
         return [Demonstration(input_mark + x + output_mark, y) for x, y in zip(inputs, names, strict=True)]
 
-    def _passes(self, rows: Sequence[Row], budget: int) -> Iterator[list[int]]:
+    def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
         for kind in (CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
-            for batch in length_batches([len(rows[index]) for index in members], budget):
+            for batch in length_batches([len(rows[index]) + extra for index in members], budget):
                 yield [members[index] for index in batch]
 
     def _read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Tensor, Memory]:
@@ -208,7 +208,8 @@ class Engine:
         on_progress: Progress | None = None,
     ) -> list[Generation]:
         outputs: dict[int, Generation] = {}
-        for indices in self._passes(rows, _GENERATION_TOKENS):
+        # An answer's tokens take as much cache as the row's own.
+        for indices in self._passes(rows, _GENERATION_TOKENS, beams * max(max_lengths, default=0)):
             memory = self._read([rows[index] for index in indices], fold=False)[2]
             limits = [max_lengths[index] for index in indices]
             outputs.update(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from prompttrans.fewshot.engine import Engine, Progress, Prompt, Row
+from prompttrans.fewshot.engine import OUTPUT_TOKENS, Engine, Progress, Prompt, Row
 from prompttrans.fewshot.passage import Passage
 from prompttrans.fewshot.prediction import Prediction, join_notes
 from prompttrans.fewshot.spec import TaskSpec
@@ -15,13 +15,13 @@ from prompttrans.t5.tokenizer import unescape
 
 logger = logging.getLogger(__name__)
 
-MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS = 64, 512
+MIN_OUTPUT_TOKENS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Generator:
     prompt: Prompt
-    max_length: int  # twice the longest example's output, within the limits above
+    max_length: int  # twice the longest example's output, or the minimum
 
     @classmethod
     def compile(cls, engine: Engine, spec: TaskSpec) -> Self:
@@ -30,8 +30,10 @@ class Generator:
             logger.info(
                 "Generation has room for %d of the %d examples.", len(prompt.blocks), len(spec.examples)
             )
-        outputs = engine.tokenize_outputs([output for _, output in spec.examples], MAX_OUTPUT_TOKENS // 2)
-        return cls(prompt, max(MIN_OUTPUT_TOKENS, 2 * max(map(len, outputs))))
+        outputs = engine.tokenize_outputs([output for _, output in spec.examples], OUTPUT_TOKENS + 1)
+        if cut := sum(len(output) > OUTPUT_TOKENS for output in outputs):
+            logger.warning("%d of the examples' outputs are shown only up to %d tokens.", cut, OUTPUT_TOKENS)
+        return cls(prompt, max(MIN_OUTPUT_TOKENS, 2 * min(OUTPUT_TOKENS, max(map(len, outputs)))))
 
 
 def write_answers(

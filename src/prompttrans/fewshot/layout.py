@@ -38,10 +38,15 @@ def soft_ids(start: int, length: int) -> list[int]:
 
 
 def choose_blocks(examples: Iterable[Example], limit: int) -> list[Example]:
-    """From each label in turn, by hash: file order is irrelevant, and an addition seldom matters."""
+    """From each label in turn, by hash: file order is irrelevant, and an addition seldom matters.
+
+    A text gets one block at most, so that hiding it hides all of its labels.
+    """
     taken: Counter[str] = Counter()
     ranked = []
-    for digest, example in sorted((hashlib.sha1(repr(e).encode()).digest(), e) for e in set(examples)):
+    for digest, example in sorted(
+        (hashlib.sha1(repr(e).encode()).digest(), e) for e in dict(sorted(examples)).items()
+    ):
         ranked.append((taken[example[1]], digest, example))
         taken[example[1]] += 1
     return [example for *_, example in sorted(ranked)[:limit]]

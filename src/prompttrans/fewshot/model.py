@@ -13,7 +13,7 @@ import torch
 
 from prompttrans.errors import InputError
 from prompttrans.fewshot.cells import cell_text, column_texts
-from prompttrans.fewshot.classifier import Classifier, classify
+from prompttrans.fewshot.classifier import CHUNK_ROWS, Classifier, classify
 from prompttrans.fewshot.engine import Engine, Progress
 from prompttrans.fewshot.generator import Generator, write_answers
 from prompttrans.fewshot.passage import read_passages
@@ -27,8 +27,6 @@ from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import Tokenizer
 
 logger = logging.getLogger(__name__)
-
-CHUNK_ROWS = 1024  # read at a time: enough to find rows of like length, and a bound on memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,11 +65,13 @@ class PromptTrans:
         examples: TaskSpec | Iterable[Example],
         *,
         previous: "CompiledTask | None" = None,
+        on_progress: Progress | None = None,
         **options: Any,
     ) -> "CompiledTask":
         """Turn (text, label) pairs into a task. `options` are those of `TaskSpec.build`.
 
         Pass an earlier version of the task as `previous`, and only what changed is computed again.
+        `on_progress` is told how many more of the examples and label names have been read.
         """
         if isinstance(examples, TaskSpec) and options:
             raise TypeError("A TaskSpec already holds its options.")
@@ -79,12 +79,9 @@ class PromptTrans:
         self._check_examples(spec)
         if spec.mode == "generate":
             return CompiledTask(self, spec, Generator.compile(self.engine, spec))
-        solver = previous.solver if previous and previous.model is self else None
-        return CompiledTask(
-            self,
-            spec,
-            Classifier.compile(self.engine, spec, solver if isinstance(solver, Classifier) else None),
-        )
+        earlier = previous.solver if previous and previous.model is self else None
+        earlier = earlier if isinstance(earlier, Classifier) else None
+        return CompiledTask(self, spec, Classifier.compile(self.engine, spec, earlier, on_progress))
 
     def _check_examples(self, spec: TaskSpec) -> None:
         passages = read_passages(self.engine, [text for text, _ in spec.examples], spec.mode == "generate")

@@ -156,7 +156,8 @@ class Readout:
 
 def solve_ridge(kernel: Tensor, noise: Tensor, goals: Tensor) -> tuple[Tensor, Tensor]:
     """The dual solution for `goals` [..., n, classes], and each row's error had it been left out."""
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(kernel + noise.diag()))
+    # The unchecked form lets a NaN through, to be reported by whoever uses the scores.
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky_ex(kernel + noise.diag()).L)
     solution = inverse @ goals
     return solution, solution / inverse.diagonal()[:, None]
 

@@ -2,19 +2,19 @@
 
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from prompttrans.errors import InputError
+from prompttrans.fewshot.labels import folded, merge_spellings, split_cell
+from prompttrans.fewshot.mode import Mode, guess_mode
 
 logger = logging.getLogger(__name__)
 
 Example = tuple[str, str]
-Mode = Literal["classify", "multilabel", "generate"]
 Pattern = Literal["joint", "compiled"]
 
 MAX_EXAMPLES = 5000  # The readout is cubic in their number.
@@ -39,7 +39,7 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
         return sorted({label for cell in cells for label in self.labels_in(cell)})
 
     def labels_in(self, cell: str) -> list[str]:
-        return _split(cell, self.label_separator if self.mode == "multilabel" else None)
+        return split_cell(cell, self.label_separator if self.mode == "multilabel" else None)
 
     @classmethod
     def build(
@@ -59,14 +59,19 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
         if not label_separator:
             raise InputError("The label separator is empty. Give one, such as |.")
         if mode == "auto":
-            mode = guess_mode(pairs, label_separator)
-            logger.info("Mode: %s, judging by %d examples. Set the mode to change it.", mode, len(pairs))
+            mode, plain = guess_mode(set(pairs), label_separator)
+            doubt = "" if plain else " That is a guess: set the mode to classify, multilabel or generate."
+            level = logging.INFO if plain else logging.WARNING
+            logger.log(level, "Mode: %s, judging by %d examples.%s", mode, len(pairs), doubt)
         if mode != "generate":
-            pairs = _merge_spellings(pairs, label_separator if mode == "multilabel" else None)
+            cells = merge_spellings(
+                [cell for _, cell in pairs], label_separator if mode == "multilabel" else None
+            )
+            pairs = [(text, cell) for (text, _), cell in zip(pairs, cells, strict=True)]
         try:
             spec = cls.model_validate(
                 {
-                    "examples": sorted(pairs),
+                    "examples": _distinct(pairs, str if mode == "generate" else folded),
                     "mode": mode,
                     "describe": describe or "",
                     "label_separator": label_separator,
@@ -84,35 +89,6 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
         if mode != "classify":
             raise InputError(f"Class shares apply to the mode classify, not {mode}. Leave them out.")
         return spec.model_copy(update={"class_shares": _normalised_shares(class_shares, spec.labels)})
-
-
-def guess_mode(examples: Sequence[Example], label_separator: str = "|") -> Mode:
-    """Classes recur and generated answers do not.
-
-    >>> guess_mode([("Loved it.", "good"), ("Awful.", "bad")])
-    'classify'
-    >>> guess_mode([("Ann left.", "Ann"), ("Ask Bo.", "Bo")])
-    'generate'
-    """
-    cells = [_split(cell, label_separator) for _, cell in examples]
-    counts = Counter(_identity(label) for cell in cells for label in cell)
-    # The share of labels seen once estimates how often a new row needs an unseen one (Good-Turing).
-    recurring = sum(count == 1 for count in counts.values()) <= 0.4 * counts.total()
-    if recurring or len(counts) < 2:
-        return "multilabel" if any(len(cell) > 1 for cell in cells) else "classify"
-    # A handful of examples may well show each class once.
-    name_like = all(len(label.split()) <= 3 and label[0] not in "{[" for _, label in examples)
-    copied = all(_identity(label) in _identity(text) for text, label in examples)
-    sentences = any(len(text.split()) > 1 for text, _ in examples)
-    return "classify" if len(examples) <= 6 and name_like and sentences and not copied else "generate"
-
-
-def _identity(label: str) -> str:
-    return " ".join(label.casefold().split())
-
-
-def _split(cell: str, separator: str | None) -> list[str]:
-    return [part.strip() for part in (cell.split(separator) if separator else [cell]) if part.strip()]
 
 
 def _checked(examples: Iterable[Example]) -> list[Example]:
@@ -137,22 +113,12 @@ def _checked(examples: Iterable[Example]) -> list[Example]:
     return pairs
 
 
-def _merge_spellings(examples: list[Example], separator: str | None) -> list[Example]:
-    """Labels that differ only in case or spacing become their commonest spelling."""
-    if bare := [cell for _, cell in examples if not _split(cell, separator)]:
-        raise InputError(f"The label cell {bare[0]!r} holds no label. Fill it in or remove the example.")
-    counts = Counter(label for _, cell in examples for label in _split(cell, separator))
-    spellings: dict[str, list[str]] = {}
-    for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings.setdefault(_identity(label), []).append(label)
-    for variants in spellings.values():
-        if len(variants) > 1:
-            logger.info("The labels %s are one class, %r.", ", ".join(map(repr, variants)), variants[0])
-
-    def merged(cell: str) -> str:
-        return (separator or "").join(sorted({spellings[_identity(x)][0] for x in _split(cell, separator)}))
-
-    return [(text, merged(cell)) for text, cell in examples]
+def _distinct(examples: list[Example], key: Callable[[str], str]) -> list[Example]:
+    """A repeat would vouch for its twin in leave-one-out error, and so inflate every confidence."""
+    distinct = {(key(text), label): (text, label) for text, label in sorted(examples)}
+    if repeats := len(examples) - len(distinct):
+        logger.info("%d of the examples repeat another, and count once.", repeats)
+    return sorted(distinct.values())
 
 
 def _check_classes(labels: list[str]) -> None:
@@ -166,11 +132,11 @@ def _check_classes(labels: list[str]) -> None:
 
 
 def _normalised_shares(shares: Mapping[str, float], labels: list[str]) -> dict[str, float]:
-    given = {_identity(label): share for label, share in shares.items()}
-    if given.keys() != {_identity(label) for label in labels}:
-        raise InputError(f"The class shares name {sorted(shares)}. Give one for each of {labels}.")
+    given = {folded(str(label)): share for label, share in shares.items()}
+    if given.keys() != {folded(label) for label in labels}:
+        raise InputError(f"The class shares name {list(shares)}. Give one for each of {labels}.")
     if not all(0 < share < math.inf for share in given.values()):
         raise InputError("Each class share must be a number above zero.")
     # Shares are clamped, so that neither the sum nor a logarithm can leave the floats' range.
-    relative = {label: max(given[_identity(label)] / max(given.values()), 1e-12) for label in labels}
+    relative = {label: max(given[folded(label)] / max(given.values()), 1e-12) for label in labels}
     return {label: share / sum(relative.values()) for label, share in relative.items()}

@@ -16,10 +16,9 @@ from prompttrans.fewshot.classifier import Classifier, weigh_passages
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Progress
 from prompttrans.fewshot.holdout import text_key
-from prompttrans.fewshot.model import CHUNK_ROWS, CompiledTask
+from prompttrans.fewshot.model import CompiledTask
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction
-from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import TaskSpec
 
 CANDIDATES, GENERATION_CANDIDATES = 2000, 200  # Writing an answer costs far more than choosing one.
@@ -60,10 +59,7 @@ def suggest(
     rows = list(passages)
     if isinstance(solver, Classifier):
         requests = [(solver.prompt, passage, NO_BLOCK) for passage in passages.values()]
-        chunks = (requests[start : start + CHUNK_ROWS] for start in range(0, len(rows), CHUNK_ROWS))
-        evidence = Evidence.concatenate(
-            [weigh_passages(engine, chunk, on_progress)[solver.prompt] for chunk in chunks]
-        )
+        evidence = weigh_passages(engine, requests, on_progress)[solver.prompt]
         answers = solver.decide(evidence, [passage.note for passage in passages.values()], explain=False)
         features, examples = solver.readout.scaler(evidence)[0], solver.readout.anchors[: len(known)]
     else:

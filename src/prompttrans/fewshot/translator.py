@@ -44,7 +44,7 @@ class PromptDecoder(nn.Module):
         memory = self.cross_attention.project(F.rms_norm(states, states.shape[-1:]))
         x = self.prompt.expand(len(states), -1, -1)
         x = self.cross_feed_forward(self.cross_attention(x, [memory], mask_bias(mask)[:, None]))
-        x = self.norm(self.self_feed_forward(self.self_attention(x, x.new_zeros(1, 1))[0]))
+        x = self.norm(self.self_feed_forward(self.self_attention(x, x.new_zeros(1, x.shape[1]))[0]))
         return x if self.widen is None else self.widen(x)[0]
 
 

@@ -1,5 +1,6 @@
 """A task not yet loaded: enough to check a job's files before the model is, and to send to a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -24,8 +25,8 @@ class TaskSource:
         header = read_header(file)
         return cls(header.spec, model or header.model, precision, device, file)
 
-    def load(self) -> "CompiledTask":
+    def load(self, on_progress: Callable[[int], object] | None = None) -> "CompiledTask":
         from prompttrans import PromptTrans
 
         model = PromptTrans.load(self.model, precision=self.precision, device=self.device)
-        return model.load_task(self.file) if self.file else model.compile(self.spec)
+        return model.load_task(self.file) if self.file else model.compile(self.spec, on_progress=on_progress)

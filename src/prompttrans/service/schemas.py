@@ -4,8 +4,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt
 
+from prompttrans.fewshot.mode import Mode
 from prompttrans.fewshot.prediction import Prediction
-from prompttrans.fewshot.spec import MAX_CLASSES, MAX_EXAMPLES, Mode, TaskSpec
+from prompttrans.fewshot.spec import MAX_CLASSES, MAX_EXAMPLES, TaskSpec
 from prompttrans.service.settings import MAX_ROWS
 from prompttrans.service.store import SheetSummary, TaskSummary
 from prompttrans.tables import as_text

@@ -8,7 +8,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from prompttrans.errors import InputError
-from prompttrans.fewshot.spec import Mode, TaskSpec
+from prompttrans.fewshot.mode import Mode
+from prompttrans.fewshot.spec import TaskSpec
 
 FILE_NAME = "store.sqlite"
 SCHEMA_VERSION = 1

@@ -59,8 +59,8 @@ def _is_whole(folder: Path) -> bool:
 class Checkpoint:
     """A T5 on disk, given by folder or by Hub name."""
 
-    def __init__(self, name: str | Path, revision: str | None = None):
-        self.folder = locate(name, _FILES, _is_whole, revision)
+    def __init__(self, name: str | Path):
+        self.folder = locate(name, _FILES, _is_whole)
         try:
             config = json.loads((self.folder / "config.json").read_bytes())
             self._files = {key: path for path in _shards(self.folder) for key in safe_open(path, "pt").keys()}  # noqa: SIM118

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from prompttrans.errors import NotFiniteError
 from prompttrans.t5.attention import KeysValues
 from prompttrans.t5.config import EOS, PAD
 from prompttrans.t5.model import T5, Memory
@@ -18,12 +19,11 @@ class Generation:
 
 
 def generate(
-    model: T5, memory: Memory, max_length: int | Sequence[int], beams: int = 1, length_penalty: float = 1.0,
-    banned: Tensor | None = None,
-) -> list[Generation]:  # fmt: skip
+    model: T5, memory: Memory, max_length: int | Sequence[int], beams: int = 1, banned: Tensor | None = None
+) -> list[Generation]:
     """The best output for each row of `memory`, never using a `banned` token. One beam is greedy decoding.
 
-    Beams rank by log probability / length ** `length_penalty`. A row ends, and leaves the batch, once it has
+    Beams rank by log probability for each token. A row ends, and leaves the batch, once it has
     `beams` finished outputs, as with `early_stopping=True` in `transformers`.
     """
     batch = memory.bias.shape[1]
@@ -39,7 +39,7 @@ def generate(
     for length in range(1, int(limits.max()) + 1):
         scores = model.logits(model.decode(ids[:, -1:], memory, cache)[:, 0]).log_softmax(-1)
         if not scores[:, EOS].isfinite().all():
-            raise FloatingPointError("The model gave a score that is not finite. Try the precision fp32.")
+            raise NotFiniteError
         if banned is not None:
             scores[:, banned] = -torch.inf
         # Twice the beams, so that enough go on even if every beam ends here.
@@ -63,9 +63,7 @@ def generate(
             memory = _select(memory, torch.tensor(alive, device=model.device), parents.flatten())
             rows = [rows[index] for index in alive]
 
-    return [
-        max(row, key=lambda out: out.log_probability / len(out.ids) ** length_penalty) for row in finished
-    ]
+    return [max(row, key=lambda out: out.log_probability / len(out.ids)) for row in finished]
 
 
 def _select(memory: Memory, rows: Tensor, beams: Tensor) -> Memory:

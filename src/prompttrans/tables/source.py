@@ -57,7 +57,11 @@ class Source:
                 sample = next((block for block in blocks if not block.isascii()), sample)
         found = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
         if not found.lower().startswith(("ascii", "utf")):
-            log.info("Reading %s as %s. If that is wrong, pass --encoding.", self.name, found)
+            log.info(
+                "Reading %s as %s. If that is wrong, pass --encoding or --examples-encoding.",
+                self.name,
+                found,
+            )
         return found
 
     @contextmanager

@@ -10,6 +10,7 @@ from random import Random
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
+from safetensors import SafetensorError
 from torch import nn
 
 from prompttrans.errors import InputError
@@ -70,6 +71,8 @@ def train(
     start = run.restore(objective, optimizer)
     if start:
         logger.info("%s has done %d of %d steps.", run.path, start, settings.steps)
+    elif accelerator.is_main_process:
+        run.save(0, objective, optimizer)  # Claims the folder, and shows at once if it cannot be written.
     model = accelerator.prepare(objective.train())
     own_batches = range(accelerator.process_index, settings.batches_per_step, processes)
 
@@ -97,8 +100,13 @@ def train(
         if accelerator.is_main_process:
             run.record(report.step, report.loss)
             if report.step % settings.checkpoint_every == 0 or report.step == settings.steps:
-                export()  # First, so that a run whose checkpoint says it is done has its final model.
-                run.save(report.step, objective, optimizer)
+                try:
+                    export()  # First, so that a run whose checkpoint says it is done has its final model.
+                    run.save(report.step, objective, optimizer)
+                except (OSError, RuntimeError, SafetensorError) as error:
+                    raise InputError(
+                        f"Cannot write to {run.path} ({error}). Make room, and resume."
+                    ) from error
             if on_step:
                 on_step(report)
     accelerator.wait_for_everyone()

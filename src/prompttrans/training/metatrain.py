@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -14,17 +15,20 @@ from torch import Tensor, nn
 
 from prompttrans.data.corpus import read_corpus
 from prompttrans.data.episodes import EpisodeSampler, EpisodeSettings
+from prompttrans.errors import InputError
 from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
 from prompttrans.fewshot.readout import Readout
 from prompttrans.fewshot.settings import TranslatorSettings
 from prompttrans.fewshot.spec import Pattern, TaskSpec
 from prompttrans.fewshot.translator import Translator
-from prompttrans.fewshot.translator_file import save_translator
+from prompttrans.fewshot.translator_file import FILE_NAME, save_translator
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.projection import Precision, PrecisionName
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.training.loop import LoopSettings, StepReport, start_accelerator, train
-from prompttrans.training.run_folder import RunFolder
+from prompttrans.training.run_folder import CHECKPOINT, RunFolder
+
+logger = logging.getLogger(__name__)
 
 
 class EpisodeKind(BaseModel, frozen=True, extra="forbid"):
@@ -119,19 +123,30 @@ def metatrain(
     on_step: Callable[[StepReport], object] | None = None,
 ) -> None:
     """Train, or go on training, in `output`, which is a usable model from its first checkpoint on."""
-    tasks = [task for name, task in read_corpus(data).items() if name not in recipe.exclude]
-    sampler = EpisodeSampler(tasks, recipe.episodes)
-    # Without defaults, so that a setting added by a later release does not orphan older runs.
-    stated = recipe.model_dump(exclude_defaults=True)
-    identity = hashlib.sha256(json.dumps([stated, sampler.classes, sampler.pairs], sort_keys=True).encode())
-    run = RunFolder(output, identity.hexdigest())
+    if (output / FILE_NAME).exists() and not (output / CHECKPOINT).exists():
+        raise InputError(f"{output} holds a translator but no run to resume. Choose a new folder.")
+    if ":" in device:
+        raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
+    corpus = read_corpus(data)
+    if absent := sorted(set(recipe.exclude) - corpus.keys()):
+        logger.warning("The recipe excludes tasks that %s lacks. Check their spelling: %s.", data, absent)
+    sampler = EpisodeSampler([corpus[name] for name in corpus if name not in recipe.exclude], recipe.episodes)
 
     accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")
     backbone = Checkpoint(recipe.translator.backbone)
     t5 = backbone.load(Precision.choose(recipe.precision, accelerator.device), backward=True)
     tokenizer, fingerprint = Tokenizer(backbone.folder), backbone.fingerprint()
+    # Without defaults, so that a setting added by a later release does not orphan older runs.
+    stated = recipe.model_dump(exclude_defaults=True)
+    inputs = json.dumps(
+        [stated, fingerprint, sampler.classes, sampler.pairs, sampler.weights], sort_keys=True
+    )
+    run = RunFolder(output, hashlib.sha256(inputs.encode()).hexdigest())
     torch.manual_seed(recipe.loop.seed)
-    translator = Translator.untrained(recipe.translator, t5, tokenizer)
+    settings = recipe.translator
+    if Path(settings.backbone).is_dir():  # The run must find it from any working directory.
+        settings = settings.model_copy(update={"backbone": str(backbone.folder.resolve())})
+    translator = Translator.untrained(settings, t5, tokenizer)
     train(
         accelerator,
         EpisodeLoss(Engine(t5, tokenizer, translator), sampler, recipe),

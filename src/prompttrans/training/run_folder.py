@@ -10,13 +10,14 @@ from prompttrans.errors import InputError
 from prompttrans.storage import atomic_path
 
 FORMAT = 1
+CHECKPOINT = "checkpoint.pt"
 
 
 class RunFolder:
     def __init__(self, path: Path, identity: str):
         """`identity` stands for the recipe and the data. A run resumes only under the same one."""
         self.path, self.identity = path, identity
-        self.checkpoint = path / "checkpoint.pt"
+        self.checkpoint = path / CHECKPOINT
         self.losses: list[float] = []
         try:
             path.mkdir(parents=True, exist_ok=True)

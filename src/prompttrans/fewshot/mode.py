@@ -1,0 +1,46 @@
+"""Telling from its examples what kind of task a user means."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Literal
+
+from prompttrans.fewshot.labels import folded, split_cell
+
+Mode = Literal["classify", "multilabel", "generate"]
+
+
+def guess_mode(examples: Collection[tuple[str, str]], label_separator: str) -> tuple[Mode, bool]:
+    """The mode, and whether the examples make it plain. Classes recur, and generated answers do not.
+
+    >>> guess_mode([("Loved it.", "good"), ("Awful.", "bad")], "|")
+    ('classify', False)
+    >>> guess_mode([("Ann left.", "Ann"), ("Ask Bo.", "Bo")], "|")
+    ('generate', False)
+    """
+    cells = [split_cell(cell, label_separator) for _, cell in examples]
+    counts = Counter(folded(label) for cell in cells for label in cell)
+    if len(counts) < 2:
+        return "classify", True  # and refused there
+    lone = [(text, label.strip()) for text, label in examples if counts[folded(label)] == 1]
+    # The share of labels seen once estimates how often a new row needs an unseen one (Good-Turing).
+    novelty = sum(count == 1 for count in counts.values()) / counts.total()
+    # Extracted answers may recur too, as with `none` or a big city, but the rare ones are in their texts.
+    extracted = len(lone) >= max(2, len(examples) / 4) and all(label in text for text, label in lone)
+    if extracted:
+        return "generate", len(lone) >= 8
+    if any(len(cell) > 1 for cell in cells):
+        records = len({len(cell) for cell in cells}) == 1 and len({tuple(cell) for cell in cells}) == len(
+            cells
+        )
+        return "generate" if records or novelty > 0.4 else "multilabel", not 0.2 < novelty < 0.8
+    if novelty <= 0.4:
+        return "classify", novelty <= 0.2
+    # A short list of examples may well show most classes once.
+    short = len(examples) <= (6 if novelty == 1 else 12)
+    names = all(
+        len(label.split()) <= 4 and not any(c.isdigit() or c in "{[" for c in label) for _, label in lone
+    )
+    sums_up = sum(len(text.split()) - len(label.split()) for text, label in examples) > 0
+    if names and sums_up:
+        return "classify" if short else "generate", len(examples) > 12 and novelty > 0.8
+    return "generate", novelty > 0.8
