@@ -110,3 +110,24 @@ def test_bad_files_and_changes_are_refused_and_store_nothing(client, monkeypatch
         assert cause in answer.json()["detail"]
     assert client.get(url).json() == before
     assert len(client.get("/v1/sheets").json()["sheets"]) == 1
+
+
+def test_corrections_to_a_large_task_keep_its_context(client, tiny_model, tmp_path):
+    url = upload(client, "text\n" + "".join(f"order {number}\n" for number in range(61)))
+
+    def task_after(labels):
+        client.patch(url, json={"labels": labels}).raise_for_status()
+        (tmp_path / "a.task").write_bytes(client.get(f"{url.replace('sheets', 'tasks')}/file").content)
+        return tiny_model.load_task(tmp_path / "a.task")
+
+    first = task_after([[row, "ab"[row % 2]] for row in range(32)])
+    grown = task_after([[row, "ab"[row % 2]] for row in range(32, 60)])
+    blocks = grown.solver.prompt.blocks
+    assert (
+        blocks == first.solver.prompt.blocks != tiny_model.compile(grown.spec.examples).solver.prompt.blocks
+    )
+    rebuilt = tiny_model.compile(grown.spec).predict(["order 60"])[0]
+    assert grown.predict(["order 60"])[0].confidence == pytest.approx(rebuilt.confidence, abs=1e-3)
+
+    relabelled = task_after([[int(blocks[0][0].split()[1]), "a" if blocks[0][1] == "b" else "b"]])
+    assert set(relabelled.solver.prompt.blocks) <= set(relabelled.spec.examples)

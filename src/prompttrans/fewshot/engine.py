@@ -10,7 +10,7 @@ from torch import Tensor
 from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
 from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, JointContext
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK, Cue, classification_cue, generation_cue
-from prompttrans.fewshot.layout import Demonstration, choose_blocks, fit_budget, lay_out
+from prompttrans.fewshot.layout import Demonstration, blocks_of, fit_budget, lay_out
 from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
 from prompttrans.fewshot.translator import Translator
@@ -83,7 +83,7 @@ class Engine:
 
     def prompt_inputs(self, spec: TaskSpec) -> object:
         """Specs that agree on this have the same prompt."""
-        blocks = choose_blocks(spec.examples, self.translator.settings.max_blocks)
+        blocks = blocks_of(spec, self.translator.settings.max_blocks)
         return blocks, spec.mode, spec.labels, spec.describe, self.pattern(spec)
 
     def prompt(self, spec: TaskSpec, max_blocks: int | None = None) -> Prompt:
@@ -91,7 +91,7 @@ class Engine:
         translator, settings = self.translator, self.translator.settings
         generating, pattern = spec.mode == "generate", self.pattern(spec)
         layout = settings.generate_layout if generating else settings.classify_layout
-        blocks = choose_blocks(spec.examples, max_blocks or settings.max_blocks)
+        blocks = blocks_of(spec, max_blocks or settings.max_blocks)
         whole = shown = self._demonstrations(blocks, generating)
         if layout == "augment":
             shown = fit_budget(whole, settings.text_tokens, settings.min_input_tokens)

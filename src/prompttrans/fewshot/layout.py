@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from prompttrans.fewshot.settings import Layout
-from prompttrans.fewshot.spec import Example, Pattern
+from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
 
 HEAD = -1  # the owner of the positions that belong to no example
+SETTLED_FROM = 32  # examples; fewer are quick to read again
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,19 @@ def choose_blocks(examples: Iterable[Example], limit: int) -> list[Example]:
         ranked.append((taken[example[1]], digest, example))
         taken[example[1]] += 1
     return [example for *_, example in sorted(ranked)[:limit]]
+
+
+def blocks_of(spec: TaskSpec, limit: int) -> list[Example]:
+    settled = spec.context and set(spec.context) <= set(spec.examples)
+    return choose_blocks(spec.context if settled else spec.examples, limit)
+
+
+def keep_context(spec: TaskSpec, previous: TaskSpec, limit: int) -> TaskSpec:
+    """For a task that grows by corrections. A new block would mean reading all of its examples again."""
+    if spec.mode == "generate" or len(previous.examples) < SETTLED_FROM or spec.labels != previous.labels:
+        return spec
+    blocks = blocks_of(previous, limit)
+    return spec.model_copy(update={"context": tuple(blocks)}) if set(blocks) <= set(spec.examples) else spec
 
 
 def fit_budget(demos: Sequence[Demonstration], budget: int, min_input: int) -> list[Demonstration]:

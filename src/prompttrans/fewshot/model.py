@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -100,7 +101,7 @@ class PromptTrans:
                 f"Use the model {stored.model}, or compile the examples again."
             )
         if stored.translator_fingerprint != own.translator_fingerprint:
-            logger.info("%s was made with another translator. Compiling it again from its examples.", path)
+            logger.info("%s was made with another translator or release. Compiling its examples again.", path)
         elif stored.precision != own.precision:
             logger.info("%s was made in %s. Compiling it again in %s.", path, stored.precision, own.precision)
         elif stored.spec.mode != "generate":
@@ -122,7 +123,8 @@ class PromptTrans:
             model=self.name,
             backbone=self.translator_file.header.settings.backbone,
             backbone_fingerprint=self.translator_file.header.backbone_fingerprint,
-            translator_fingerprint=self.translator_file.fingerprint,
+            # Stored evidence also depends on the code that ran the translator.
+            translator_fingerprint=f"{self.translator_file.fingerprint} {version('prompttrans')}",
             precision=self.precision.name,
         )
 

@@ -31,6 +31,9 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
     class_shares: dict[str, float] | None = None
     text_columns: tuple[str, ...] = ()  # of the file that the examples came from
     pattern: Pattern | None = None  # None leaves the choice to the translator
+    context: tuple[
+        Example, ...
+    ] = ()  # the examples for the model's context, once `keep_context` has settled them
 
     @property
     def labels(self) -> list[str]:

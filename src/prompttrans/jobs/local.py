@@ -5,7 +5,6 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,7 +21,7 @@ _DRAFTS = "drafts"
 def run(labelling: Labelling, task: Task, advance: OnProgress = lambda rows: None) -> None:
     """Write the job's output. Its progress stays on disk until `clean_up`, so a rerun computes nothing."""
     job = labelling.job
-    settings = f"{version('prompttrans')} {task.fingerprint} {job.answers}"
+    settings = f"{task.fingerprint} {job.answers}"
     with _workspace(job) as folder, closing(Journal(folder / _JOURNAL, settings)) as journal:
         rows = labelling.rows(task, journal, advance)
         if job.output is None:

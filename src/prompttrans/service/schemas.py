@@ -37,7 +37,7 @@ class Examples(_Request, frozen=True):
         texts = {example.text for example in self.examples}
         kept = [(text, label) for text, label in spec.examples if text not in texts]
         added = [(example.text, example.label) for example in self.examples]
-        return TaskSpec.build(kept + added, **spec.model_dump(exclude={"examples"}))
+        return TaskSpec.build(kept + added, **spec.model_dump(exclude={"examples", "context"}))
 
 
 class NewTask(Examples, frozen=True):

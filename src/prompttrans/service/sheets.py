@@ -4,6 +4,7 @@ import asyncio
 import heapq
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
@@ -111,7 +112,10 @@ class Sheets:
             | {"labels": {row: spellings[plain_name(label)] for row, label in labels.items()}}
         )
         texts = opened.texts if sheet.text_columns == old.text_columns else self._read_texts(sheet)
-        self.store.save_sheet(sheet, _spec(sheet, texts))
+        if spec := _spec(sheet, texts):
+            with suppress(InputError):  # The sheet had no task before.
+                spec = self._tasks.grown(spec, self.store.task(sheet.id)[1])
+        self.store.save_sheet(sheet, spec)
         same_task = sheet.model_copy(update={"classes": old.classes}) == old
         return OpenSheet(sheet, texts, opened.answers if same_task else {})
 

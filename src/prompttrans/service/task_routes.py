@@ -75,7 +75,7 @@ async def delete_task(id: str, tasks: AllTasks) -> None:
 async def add_examples(id: str, body: Examples, tasks: AllTasks) -> SavedTask:
     """A text that is an example already takes its new label."""
     messages = engine_messages.collect()
-    summary = await tasks.revise(id, None, body.added_to)
+    summary = await tasks.revise(id, None, lambda spec: tasks.grown(body.added_to(spec), spec))
     return SavedTask(**dict(summary), messages=messages)
 
 

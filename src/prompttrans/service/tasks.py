@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from prompttrans.errors import InputError
+from prompttrans.fewshot.layout import keep_context
 from prompttrans.fewshot.model import CompiledTask
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.service import metrics
@@ -65,6 +66,10 @@ class Tasks:
         async with self._locks[id]:
             await asyncio.to_thread(self.store.delete, id)
             self._evict(id)
+
+    def grown(self, spec: TaskSpec, previous: TaskSpec) -> TaskSpec:
+        """`spec`, such that compiling it reads only the examples that `previous` lacks."""
+        return keep_context(spec, previous, self.scheduler.model.engine.translator.settings.max_blocks)
 
     def mark_outdated(self, id: str) -> None:
         """The store holds a newer version. It is compiled when next asked for, from what is cached."""

@@ -15,6 +15,7 @@ from prompttrans.errors import InputError
 from prompttrans.t5.config import PAD, UNKNOWN
 
 _ESCAPE = re.compile(r"& ?# ?(\d{1,7}) ?;")  # A model may put spaces between the pieces.
+_STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -62,6 +63,7 @@ class Tokenizer:
         """Keep the sense of what the vocabulary lacks: an emoji by its name, a letter without its accent."""
         if text.isascii():
             return text
+        text = unicodedata.normalize("NFC", text).translate(_STRAIGHT_QUOTES)
         for character in {c for c in text if not c.isspace() and not self.spells(c)}:
             if unicodedata.category(character) == "So" and character != "\ufffd":
                 name = unicodedata.name(character, "").lower()
