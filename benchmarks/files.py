@@ -1,6 +1,6 @@
 """How `prompttrans predict` scales with the rows, and what share of a job each file format takes.
 
-    python benchmarks/files.py --model small
+    python benchmarks/files.py --model base --rows 1000 10000
 
 Memory and time are those of the real command, on distinct rows. A format's cost is the whole job with a task
 that answers at once (sniffing, both passes over the input, the journal and the output), as a share of the
@@ -27,11 +27,9 @@ from prompttrans.jobs.labelling import Labelling
 from prompttrans.tables import Format, Layout, Row, open_table, write_table
 
 DEMO = Path(__file__).parents[1] / "demo"
-MEMORY_GROWTH, TIME_GROWTH, FORMAT_SHARE = (
-    1.1,
-    1.1,
-    0.05,
-)  # Time is by the row: 11 times for 10 times the rows.
+MEMORY_GROWTH = 1.1
+TIME_GROWTH = 1.1  # by the row: 11 times for 10 times the rows
+FORMAT_SHARE = 0.05
 
 
 def write_tickets(path: Path, count: int) -> None:
@@ -82,7 +80,7 @@ def seconds_without_model(folder: Path, count: int, extension: str, task: Instan
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", default="small")
+    parser.add_argument("--model", default="base")
     parser.add_argument("--rows", type=int, nargs=2, default=[10_000, 100_000], metavar=("FEW", "MANY"))
     args = parser.parse_args()
     few, many = args.rows
