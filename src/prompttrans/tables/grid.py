@@ -1,6 +1,7 @@
 """From a sheet of cells, as in CSV and xlsx, to named rows: where the header is, and what is not a row."""
 
 import logging
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,6 +9,7 @@ from statistics import median_low
 from typing import Any
 
 from prompttrans.errors import InputError
+from prompttrans.storage import atomic_path
 from prompttrans.tables.source import Source
 from prompttrans.tables.table import Row, Table, as_text, is_blank, plain_name
 
@@ -71,6 +73,29 @@ def table_under(header: Header, source: Source, grid: Grid) -> Table:
                 yield dict(zip(names, cells[: max(named, reach)], strict=False))
 
     return Table(source.name, dict.fromkeys(names), rows)
+
+
+def replayed(grid: Grid, source: Source) -> Grid:
+    """For a grid that is slow to parse: once a pass has reached the end, later ones read its copy."""
+    whole = source.scratch / "grid"
+
+    def replay() -> Iterator[tuple[int, Sequence[Any]]]:
+        try:
+            if whole.exists():
+                with whole.open("rb") as copy:
+                    while copy.peek(1):
+                        yield pickle.load(copy)
+            else:
+                with atomic_path(whole) as draft, draft.open("wb") as file:
+                    for row in grid():
+                        pickle.dump(row, file)
+                        yield row
+        except OSError as error:
+            raise InputError(
+                f"Cannot copy {source.name} to {source.scratch} ({error}). Make room."
+            ) from error
+
+    return replay
 
 
 def _reach(cells: Sequence[Any]) -> int:

@@ -42,6 +42,7 @@ class Source:
     name: str  # As the user knows it; `path` may be a temporary copy.
     path: Path
     options: ReadOptions
+    scratch: Path  # A private folder that lasts while the table is open.
 
     @cached_property
     def encoding(self) -> str:
@@ -105,7 +106,7 @@ def open_source(origin: Path | IO[bytes], name: str, options: ReadOptions) -> It
             raise InputError(f"{name} is a damaged gzip file ({error}). Fetch or pack it again.") from error
         except OSError as error:
             raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
-        yield Source(name, path, options)
+        yield Source(name, path, options, Path(scratch))
 
 
 def _on_disk(origin: Path | IO[bytes], copy: Path) -> Path:

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from prompttrans.errors import InputError
-from prompttrans.tables.grid import ROWS_SEARCHED, find_header, table_under
+from prompttrans.tables.grid import ROWS_SEARCHED, find_header, replayed, table_under
 from prompttrans.tables.limits import check_unpacked
 from prompttrans.tables.source import Source
 from prompttrans.tables.table import Layout, Row, Table, as_text, plain_name
@@ -67,7 +67,7 @@ def read(source: Source) -> Table:
                     raise ValueError("more rows than a sheet can have")
                 yield line, [as_typed(cell) for cell in cells]
 
-    return table_under(find_header(source, grid), source, grid)
+    return table_under(find_header(source, grid), source, replayed(grid, source))
 
 
 @contextmanager
