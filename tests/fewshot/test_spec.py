@@ -67,6 +67,7 @@ def test_class_shares_are_relative(unit):
         ([*TWO, ("text", "|")], {"mode": "multilabel"}, "no label"),
         (["ab", "cd"], {}, "pair of strings"),
         (iter(lambda: ("endless", "x"), None), {}, f"more than {MAX_EXAMPLES:,}"),
+        ([("text", str(number)) for number in range(1001)], {"mode": "classify"}, "1,001 classes"),
         (TWO, {"mode": "guess"}, "no mode"),
         (TWO, {"pattern": "other"}, "pattern"),
         (TWO, {"class_shares": {"good": 1}}, "one for each"),
