@@ -1,7 +1,6 @@
 """`prompttrans predict` and `prompttrans compile`."""
 
 import logging
-import sys
 from collections import Counter
 from contextlib import nullcontext
 from dataclasses import replace
@@ -14,7 +13,7 @@ from prompttrans.cli import options
 from prompttrans.cli.console import progress_bar
 from prompttrans.cli.task_options import TaskOptions, load_task
 from prompttrans.errors import InputError
-from prompttrans.tables import Format, ReadOptions, Table, open_table
+from prompttrans.tables import ReadOptions, Table, open_table
 
 if TYPE_CHECKING:
     from prompttrans.jobs.job import Job
@@ -64,7 +63,7 @@ def predict(
     If the job is stopped, the same command goes on where it was.
     """
     from prompttrans.jobs.answers import AnswerOptions
-    from prompttrans.jobs.job import Job, jobs_for
+    from prompttrans.jobs.job import Job, check_standard_output, jobs_for
     from prompttrans.jobs.task_source import TaskSource
 
     asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
@@ -73,8 +72,8 @@ def predict(
     answers = AnswerOptions(min_confidence, top_k, explain)
     like = Job(inputs[0], output, output_format, reading, tuple(text or ()), answers=answers)
     jobs = jobs_for(inputs, like, protected=[examples, task])
-    if not output and like.format in (Format.XLSX, Format.PARQUET) and sys.stdout.isatty():
-        raise InputError(f"A terminal cannot show {like.format}. Name a file with -o.")
+    if not output:
+        check_standard_output(like.format)
     if ray and (not output or not all(job.input.is_file() for job in jobs)):
         raise InputError("Ray's workers read and write files, not streams. Name the input files, and -o.")
 

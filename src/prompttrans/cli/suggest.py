@@ -54,7 +54,7 @@ def suggest(
     With neither --examples nor --task, the file's labelled rows are the examples.
     """
     from prompttrans.fewshot.suggest import count_candidates, suggest
-    from prompttrans.jobs.job import check_output
+    from prompttrans.jobs.job import check_output, check_standard_output
     from prompttrans.jobs.task_source import TaskSource
     from prompttrans.jobs.worksheet import Worksheet
 
@@ -62,8 +62,8 @@ def suggest(
     format = output_format or (tables.format_of(output) if output else Format.CSV)
     if output:
         check_output(output, [rows, examples, task])
-    elif format in (Format.XLSX, Format.PARQUET) and sys.stdout.isatty():
-        raise InputError(f"A terminal cannot show {format}. Name a file with -o.")
+    else:
+        check_standard_output(format)
     asked = TaskOptions(text, label, mode, describe, label_separator, class_shares, pattern)
     named = tuple(text or ())
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from prompttrans.fewshot.check import CheckReport, ClassScore
+from prompttrans.fewshot.prediction import quoted
 
 MAX_MATRIX_CLASSES = 12  # More would not fit, so the commonest confusions are listed instead.
 _MAX_CONFUSIONS = 15
-_QUOTED_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ def thresholds(report: CheckReport) -> Section:
 def suspects(report: CheckReport) -> Section:
     rows = [
         [
-            _quoted(s.text),
-            _quoted(s.label),
-            _quoted(s.prediction),
+            quoted(s.text),
+            quoted(s.label),
+            quoted(s.prediction),
             "also has another label" if s.conflicting else f"{percent(s.confidence)} sure",
         ]
         for s in report.suspects
@@ -112,7 +112,3 @@ def _remark(report: CheckReport, score: ClassScore) -> str:
         return "unmeasured: add examples"
     rival = next((answer for answer in report.confusion.get(score.label, ()) if answer != score.label), None)
     return (f"weak: taken for {rival}" if rival else "weak") if score.weak else ""
-
-
-def _quoted(text: str) -> str:
-    return text if len(text) <= _QUOTED_CHARS else text[: _QUOTED_CHARS - 1] + "…"

@@ -56,12 +56,11 @@ class PromptTransClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[mis
         classes, indices = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("At least two classes are needed, and y has one class. Add another.")
-        shares = self.class_shares
         spec = TaskSpec.build(
             [(text, str(classes[index])) for text, index in zip(texts, indices, strict=True)],
             mode="classify",
             describe=self.describe,
-            class_shares=None if shares is None else {str(label): shares[label] for label in shares},
+            class_shares=self.class_shares,
         )
         self.task_ = self._compile(spec)
         self.classes_, self.spec_ = classes, spec

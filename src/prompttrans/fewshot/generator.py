@@ -26,7 +26,7 @@ class Generator:
     @classmethod
     def compile(cls, engine: Engine, spec: TaskSpec) -> Self:
         prompt = engine.prompt(spec)
-        if len(prompt.blocks) < len(set(spec.examples)):
+        if len(prompt.blocks) < len(spec.examples):
             logger.info(
                 "Generation has room for %d of the %d examples.", len(prompt.blocks), len(spec.examples)
             )

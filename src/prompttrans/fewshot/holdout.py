@@ -10,11 +10,11 @@ import torch
 from prompttrans.fewshot.classifier import Classifier
 from prompttrans.fewshot.engine import Progress
 from prompttrans.fewshot.generator import Generator
-from prompttrans.fewshot.labels import folded
 from prompttrans.fewshot.model import CompiledTask
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction
 from prompttrans.fewshot.spec import TaskSpec
+from prompttrans.tables.table import plain_name
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Trial:
 
 def text_key(text: str) -> bytes:
     """The same for texts that differ only in case or spacing. Sorting by it is a repeatable shuffle."""
-    return hashlib.sha1(folded(text).encode(errors="replace")).digest()
+    return hashlib.sha1(plain_name(text).encode(errors="replace")).digest()
 
 
 def split_folds(spec: TaskSpec, folds: int, first: Collection[str] = ()) -> list[list[int]]:

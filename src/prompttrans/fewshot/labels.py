@@ -4,13 +4,9 @@ import logging
 from collections import Counter
 
 from prompttrans.errors import InputError
+from prompttrans.tables.table import plain_name
 
 logger = logging.getLogger(__name__)
-
-
-def folded(text: str) -> str:
-    """Texts or labels that differ only in case or spacing are the same."""
-    return " ".join(text.casefold().split())
 
 
 def split_cell(cell: str, separator: str | None) -> list[str]:
@@ -28,9 +24,9 @@ def merge_spellings(cells: list[str], separator: str | None) -> list[str]:
     counts = Counter(label for cell in cells for label in split_cell(cell, separator))
     spellings: dict[str, list[str]] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
-        spellings.setdefault(folded(label), []).append(label)
+        spellings.setdefault(plain_name(label), []).append(label)
     for variants in spellings.values():
         if len(variants) > 1:
             logger.info("The labels %s are one class, %r.", ", ".join(map(repr, variants)), variants[0])
-    merged = ({spellings[folded(label)][0] for label in split_cell(cell, separator)} for cell in cells)
+    merged = ({spellings[plain_name(label)][0] for label in split_cell(cell, separator)} for cell in cells)
     return [(separator or "").join(sorted(labels)) for labels in merged]

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Literal
 
-from prompttrans.fewshot.labels import folded, split_cell
+from prompttrans.fewshot.labels import split_cell
+from prompttrans.tables.table import plain_name
 
 Mode = Literal["classify", "multilabel", "generate"]
 
@@ -18,10 +19,10 @@ def guess_mode(examples: Collection[tuple[str, str]], label_separator: str) -> t
     ('generate', False)
     """
     cells = [split_cell(cell, label_separator) for _, cell in examples]
-    counts = Counter(folded(label) for cell in cells for label in cell)
+    counts = Counter(plain_name(label) for cell in cells for label in cell)
     if len(counts) < 2:
         return "classify", True  # and refused there
-    lone = [(text, label.strip()) for text, label in examples if counts[folded(label)] == 1]
+    lone = [(text, label.strip()) for text, label in examples if counts[plain_name(label)] == 1]
     # The share of labels seen once estimates how often a new row needs an unseen one (Good-Turing).
     novelty = sum(count == 1 for count in counts.values()) / counts.total()
     # Extracted answers may recur too, as with `none` or a big city, but the rare ones are in their texts.

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+_QUOTED_CHARS = 200
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -14,3 +16,8 @@ class Prediction:
 
 def join_notes(*notes: str) -> str:
     return "; ".join(filter(None, notes))
+
+
+def quoted(text: str) -> str:
+    """A user's text, short enough to stand beside an answer."""
+    return text if len(text) <= _QUOTED_CHARS else text[: _QUOTED_CHARS - 1] + "…"

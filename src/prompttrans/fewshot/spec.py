@@ -9,8 +9,9 @@ from typing import Literal, Self, get_args
 from pydantic import BaseModel, ValidationError
 
 from prompttrans.errors import InputError
-from prompttrans.fewshot.labels import folded, merge_spellings, split_cell
+from prompttrans.fewshot.labels import merge_spellings, split_cell
 from prompttrans.fewshot.mode import Mode, guess_mode
+from prompttrans.tables.table import plain_name
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
         try:
             spec = cls.model_validate(
                 {
-                    "examples": _distinct(pairs, str if mode == "generate" else folded),
+                    "examples": _distinct(pairs, str if mode == "generate" else plain_name),
                     "mode": mode,
                     "describe": describe or "",
                     "label_separator": label_separator,
@@ -135,11 +136,11 @@ def _check_classes(labels: list[str]) -> None:
 
 
 def _normalised_shares(shares: Mapping[str, float], labels: list[str]) -> dict[str, float]:
-    given = {folded(str(label)): share for label, share in shares.items()}
-    if given.keys() != {folded(label) for label in labels}:
+    given = {plain_name(str(label)): share for label, share in shares.items()}
+    if given.keys() != {plain_name(label) for label in labels}:
         raise InputError(f"The class shares name {list(shares)}. Give one for each of {labels}.")
     if not all(0 < share < math.inf for share in given.values()):
         raise InputError("Each class share must be a number above zero.")
     # Shares are clamped, so that neither the sum nor a logarithm can leave the floats' range.
-    relative = {label: max(given[folded(label)] / max(given.values()), 1e-12) for label in labels}
+    relative = {label: max(given[plain_name(label)] / max(given.values()), 1e-12) for label in labels}
     return {label: share / sum(relative.values()) for label, share in relative.items()}

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from prompttrans.fewshot.prediction import Prediction
+from prompttrans.fewshot.prediction import Prediction, quoted
 from prompttrans.fewshot.spec import TaskSpec
 
 Answer = dict[str, Any]
 _DECIMALS = 4
-_QUOTED_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -34,17 +33,13 @@ class AnswerOptions:
             chosen = result.prediction.split(spec.label_separator)
         others = [(label, share) for label, share in result.probabilities.items() if label not in chosen]
         others.sort(key=lambda other: -other[1])
-        for rank, (label, share) in enumerate(others[: min(self.top_k, len(spec.labels)) - 1], 1):
+        for rank, (label, share) in enumerate(others[: min(self.top_k, len(result.probabilities)) - 1], 1):
             answer |= {f"runner_up_{rank}": label, f"runner_up_{rank}_confidence": round(share, _DECIMALS)}
         if self.explain:
-            answer["evidence"] = " ".join(f"[{label}] {_quoted(text)}" for text, label in result.evidence)
+            answer["evidence"] = " ".join(f"[{label}] {quoted(text)}" for text, label in result.evidence)
         return answer
 
 
 def given(label: str) -> Answer:
     """The answer for a row of a partly labelled sheet that has its label already."""
     return {"prediction": label, "confidence": 1.0, "note": "given: labelled in the input"}
-
-
-def _quoted(text: str) -> str:
-    return text if len(text) <= _QUOTED_CHARS else text[: _QUOTED_CHARS - 1] + "…"

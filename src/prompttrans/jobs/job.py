@@ -1,6 +1,7 @@
 """What to label, how, and where the result goes."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -65,6 +66,11 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     folder = next(parent for parent in output.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {output}: {folder} is not a writable folder. Choose another -o.")
+
+
+def check_standard_output(format: Format) -> None:
+    if format in (Format.XLSX, Format.PARQUET) and sys.stdout.isatty():
+        raise InputError(f"A terminal cannot show {format}. Name a file with -o.")
 
 
 def _files_in(path: Path) -> list[Path]:

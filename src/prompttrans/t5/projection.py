@@ -46,7 +46,6 @@ class Projection(nn.Module):
 
     def __init__(self, d_in: int, **widths: int):
         super().__init__()
-        self.widths = list(widths.values())
         self.weights = nn.ParameterDict(
             [(name, torch.empty(width, d_in).normal_(std=d_in**-0.5)) for name, width in widths.items()]
         )

@@ -79,7 +79,7 @@ def is_blank(cell: Any) -> bool:
 
 
 def plain_name(name: str) -> str:
-    """The form in which column names are compared: `Text ` is `text`."""
+    """The form in which column names, labels and examples are compared: `Text ` is `text`."""
     return " ".join(name.split()).casefold()
 
 
