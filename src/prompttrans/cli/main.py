@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from prompttrans.cli import check, predict, research, serve, suggest
+from prompttrans.cli import check, predict, research, serve, suggest, t5
 from prompttrans.cli.console import show_messages
 from prompttrans.errors import InputError
 
@@ -42,6 +42,7 @@ app.command("suggest")(suggest.suggest)
 app.command("serve")(serve.serve)
 app.command("metatrain")(research.metatrain)
 app.command("evaluate")(research.evaluate)
+app.add_typer(t5.app, name="t5")
 
 
 def _show_version(asked: bool) -> None:

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prompttrans.t5.config import T5Config
+from prompttrans.t5.dropout import dropout
 
 MASKED = -1e9  # Finite, so that a padding query that sees nothing gives no NaN.
 _FUSED_FROM = 256  # On a CPU, plain products beat the fused kernel for queries shorter than this.
@@ -79,20 +80,22 @@ class FoldedStates:
 Source = KeysValues | FoldedStates
 
 
-def attend(queries: Tensor, sources: Sequence[Source], bias: Tensor, dropout: float = 0.0) -> Tensor:
+def attend(queries: Tensor, sources: Sequence[Source], bias: Tensor, drop: float = 0.0) -> Tensor:
     """One softmax over the sources laid end to end. Returns [batch, length, heads * d_kv].
 
     Scores are not divided by sqrt(d_kv): T5 folds that into its query weights.
     """
     first, bias = sources[0], bias.to(queries.dtype)
-    fuse = len(sources) == 1 and (queries.is_cuda or queries.shape[2] >= _FUSED_FROM)
+    # The CPU's fused kernel has no dropout, and no gradient for the bias.
+    pays_on_cpu = queries.shape[2] >= _FUSED_FROM and not drop and not bias.requires_grad
+    fuse = len(sources) == 1 and (queries.is_cuda or pays_on_cpu)
     if fuse and isinstance(first, KeysValues) and first.keys.shape[1] == queries.shape[1]:
-        mixed = F.scaled_dot_product_attention(queries, first.keys, first.values, bias, dropout, scale=1.0)
+        mixed = F.scaled_dot_product_attention(queries, first.keys, first.values, bias, drop, scale=1.0)
     else:
         parts = [source.scores(queries) for source in sources]
         scores = torch.cat(parts, -1) if len(parts) > 1 else parts[0]
-        weights = F.dropout(scores.add_(bias).softmax(-1), dropout, training=dropout > 0)
-        shares = weights.split([len(source) for source in sources], -1)
+        weights = dropout(scores.add_(bias).softmax(-1), drop)
+        shares = weights.split([len(source) for source in sources], -1) if len(parts) > 1 else [weights]
         mixed = first.mix(shares[0])
         for source, share in zip(sources[1:], shares[1:], strict=True):
             mixed = mixed + source.mix(share)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -59,7 +61,8 @@ def _is_whole(folder: Path) -> bool:
 class Checkpoint:
     """A T5 on disk, given by folder or by Hub name."""
 
-    def __init__(self, name: str | Path):
+    def __init__(self, name: str | Path, single_stack: bool = False):
+        """`single_stack` says that the caller can do without an encoder."""
         self.folder = locate(name, _FILES, _is_whole)
         try:
             config = json.loads((self.folder / "config.json").read_bytes())
@@ -70,6 +73,16 @@ class Checkpoint:
                 f"if it was downloaded, delete {self.folder} to fetch it again."
             ) from error
         self.config = T5Config.from_hub(config, tied="lm_head.weight" not in self._files)
+        if self.config.single_stack and not single_stack:
+            raise InputError(f"{name} is a {self.config.architecture}. Use an encoder-decoder checkpoint.")
+        if (
+            self.config.architecture == "shared"
+        ):  # `transformers` keeps the word, but trains the stacks apart.
+            pair = (
+                self.read(f"{stack}.blocks.0.attention.input.weights.q") for stack in ("encoder", "decoder")
+            )
+            if not torch.equal(*pair):
+                self.config = replace(self.config, architecture="encoder-decoder")
 
     def read(self, name: str) -> Tensor:
         key = hub_name(name)
@@ -90,18 +103,20 @@ class Checkpoint:
                     digest.update(file.get_slice(key)[:1].float().numpy().tobytes())
         return digest.hexdigest()[:16]
 
-    def load(self, precision: Precision | None = None, backward: bool = False) -> T5:
+    def load(
+        self, precision: Precision | None = None, backward: bool = False, dropout: float | None = None
+    ) -> T5:
         """A trainable fp32 model or, given a precision, a frozen and much faster one.
 
         With `backward`, gradients can pass through the frozen model to its inputs.
+        `dropout` replaces the checkpoint's own rate.
         """
         with torch.device("meta"):
-            model = T5(self.config)
+            model = T5(self.config if dropout is None else replace(self.config, dropout=dropout))
         if precision is None:
             weights = {name: self.read(name).clone() for name in model.state_dict()}
             model.load_state_dict(weights, assign=True)
-            if self.config.tied:
-                model.head.weights["lm_head"] = model.embedding
+            model.tie()
             return model.eval()
 
         tune_process()
@@ -110,6 +125,7 @@ class Checkpoint:
                 weights = {name: self.read(f"{path}.weights.{name}") for name in module.weights}
                 # The decoder's own activations have outliers that int8 cannot hold, and are few in any case.
                 int8 = precision.name == "int8" and (path.startswith("encoder") or path.endswith("memory"))
+                int8 &= self.config.architecture != "shared"
                 keep_weights = backward or path == "head" or path.endswith("memory")
                 model.set_submodule(path, FrozenProjection(weights, precision, int8, keep_weights))
         weights = {
@@ -124,12 +140,21 @@ class Checkpoint:
 
 
 def save_t5(model: T5, folder: Path) -> None:
-    """Write a trainable model so that `transformers` loads it too."""
+    """Write a trainable model so that `transformers` loads it too, unless it is a single stack."""
     if isinstance(model.head, FrozenProjection):
         raise TypeError("A frozen T5 cannot be saved: its weights are packed for one machine.")
+    save_weights(model.state_dict(), model.config, folder)
+
+
+def save_weights(state: Mapping[str, Tensor], config: T5Config, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    weights = {hub_name(name): weight.detach().contiguous() for name, weight in model.named_parameters()}
+    weights = {
+        # Shared stacks are written twice, which is all that `transformers` can read.
+        hub_name(name): weight.clone() if config.architecture == "shared" else weight.contiguous()
+        for name, weight in state.items()
+        if not (config.tied and name.startswith("head"))
+    }
     with atomic_path(folder / "model.safetensors") as path:
         save_file(weights, path, metadata={"format": "pt"})
     with atomic_path(folder / "config.json") as path:
-        path.write_text(json.dumps(model.config.to_hub(), indent=2))
+        path.write_text(json.dumps(config.to_hub(), indent=2))

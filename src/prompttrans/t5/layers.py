@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from prompttrans.t5.attention import FoldedStates, KeysValues, Source, attend, split_heads
 from prompttrans.t5.config import T5Config
+from prompttrans.t5.dropout import dropout
 from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
 
@@ -36,8 +37,11 @@ class Sublayer(nn.Module):
     def dropout(self) -> float:
         return self.config.dropout if self.training else 0.0
 
+    def split(self, x: Tensor, packing: Packing | None) -> Tensor:
+        return split_heads(packing.unpack(x) if packing else x, self.config.heads)
+
     def add(self, x: Tensor, inner: Tensor) -> Tensor:
-        return x + F.dropout(self.output(inner)[0], self.dropout, self.training)
+        return x + dropout(self.output(inner)[0], self.dropout)
 
 
 class SelfAttention(Sublayer):
@@ -56,10 +60,7 @@ class SelfAttention(Sublayer):
         packing: Packing | None = None,
     ) -> tuple[Tensor, KeysValues]:
         """`x` attends to `context`, `past` and itself. Returns it with `past` extended by its own keys."""
-        queries, keys, values = (
-            split_heads(packing.unpack(part) if packing else part, self.config.heads)
-            for part in self.input(self.norm(x))
-        )
+        queries, keys, values = (self.split(part, packing) for part in self.input(self.norm(x)))
         own = KeysValues(keys, values) if past is None else past.extend(KeysValues(keys, values))
         mixed = attend(queries, [own] if context is None else [context, own], bias, self.dropout)
         return self.add(x, packing.pack(mixed) if packing else mixed), own
@@ -73,16 +74,18 @@ class CrossAttention(Sublayer):
         self.memory = Projection(d_memory or config.d_model, k=inner, v=inner)
         nn.init.normal_(self.input.weights["q"], std=(config.d_model * config.d_kv) ** -0.5)
 
-    def project(self, states: Tensor) -> KeysValues:
-        return KeysValues(*(split_heads(part, self.config.heads) for part in self.memory(states)))
+    def project(self, states: Tensor, packing: Packing | None = None) -> KeysValues:
+        return KeysValues(*(self.split(part, packing) for part in self.memory(states)))
 
     def fold(self, states: Tensor) -> FoldedStates:
         keys, values = (self.memory.weights[name].unflatten(0, (self.config.heads, -1)) for name in "kv")
         return FoldedStates(states.to(keys.dtype), keys, values)
 
-    def forward(self, x: Tensor, sources: Sequence[Source], bias: Tensor) -> Tensor:
-        queries = split_heads(self.input(self.norm(x))[0], self.config.heads)
-        return self.add(x, attend(queries, sources, bias, self.dropout))
+    def forward(
+        self, x: Tensor, sources: Sequence[Source], bias: Tensor, packing: Packing | None = None
+    ) -> Tensor:
+        mixed = attend(self.split(self.input(self.norm(x))[0], packing), sources, bias, self.dropout)
+        return self.add(x, packing.pack(mixed) if packing else mixed)
 
 
 class FeedForward(Sublayer):
@@ -99,4 +102,4 @@ class FeedForward(Sublayer):
             hidden = F.gelu(hidden.contiguous(), approximate=form) * gate[0]
         else:
             hidden = hidden.relu()
-        return self.add(x, F.dropout(hidden, self.dropout, self.training))
+        return self.add(x, dropout(hidden, self.dropout))

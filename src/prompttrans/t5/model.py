@@ -1,14 +1,17 @@
 """T5. Its stacks take embeddings and a bias, so prompts and attention patterns are the caller's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from prompttrans.t5.attention import KeysValues, PositionBias, Source, mask_bias
 from prompttrans.t5.config import PAD, T5Config
+from prompttrans.t5.dropout import dropout
 from prompttrans.t5.layers import CrossAttention, FeedForward, Norm, SelfAttention
 from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
@@ -30,22 +33,47 @@ class Block(nn.Module):
     def __init__(self, config: T5Config, decoder: bool):
         super().__init__()
         self.attention = SelfAttention(config)
-        if decoder:
+        if decoder and not config.single_stack:
             self.cross_attention = CrossAttention(config)
         self.feed_forward = FeedForward(config)
+
+    def forward(
+        self,
+        x: Tensor,
+        bias: Tensor,
+        layer: int,
+        context: Sequence[KeysValues],
+        past: Sequence[KeysValues],
+        memory: Memory | None,
+        packing: Packing | None,
+    ) -> tuple[Tensor, KeysValues]:
+        x, own = self.attention(
+            x, bias, context[layer] if context else None, past[layer] if past else None, packing
+        )
+        if memory is not None:
+            x = self.cross_attention(x, memory.sources(layer), memory.bias, packing)
+        return self.feed_forward(x), own
 
 
 class Stack(nn.Module):
     def __init__(self, config: T5Config, decoder: bool):
         super().__init__()
         depth = config.decoder_layers if decoder else config.encoder_layers
-        self.position_bias = PositionBias(config, bidirectional=not decoder)
+        self.position_bias = PositionBias(
+            config, bidirectional=not decoder or config.architecture == "prefix-lm"
+        )
         self.blocks = nn.ModuleList(Block(config, decoder) for _ in range(depth))
         self.norm = Norm(config)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = config.dropout
+        self.recompute = False
 
     def __iter__(self) -> Iterator[Block]:
         return (block for block in self.blocks if isinstance(block, Block))
+
+    def bias(self, visible: Tensor) -> Tensor:
+        """For consecutive positions, of which `visible` [batch, queries, keys] says who sees whom."""
+        positions = torch.arange(visible.shape[-1], device=visible.device)[None]
+        return _as_computed(self.position_bias(positions, positions)) + _as_computed(mask_bias(visible))
 
     def forward(
         self,
@@ -56,29 +84,38 @@ class Stack(nn.Module):
         memory: Memory | None = None,
         cache: list[KeysValues] | None = None,
         mask: Tensor | None = None,
+        on_layer: Callable[[int, Tensor], None] | None = None,
     ) -> Tensor:
         """Embeddings [batch, length, d_model] to final states.
 
         `bias` is [heads, batch, length, keys], where the keys are `context`, `cache` and `x` in that order.
         `cache` is extended in place; pass an empty list to start one.
-        Given `mask` [batch, length], an encoder skips the padding, which `bias` must still hide.
+        Given `mask` [batch, length], the stack skips the padding, which `bias` must still hide.
+        `on_layer` gets each block's index and residual stream, which `Packing.of(mask)` has packed if given.
         """
         past = list(cache or ())
         if cache:
             cache.clear()
         packing = None if mask is None else Packing.of(mask)
-        x = self.dropout(packing.pack(x) if packing else x)
+        rate, bias = self.dropout * self.training, _as_computed(bias)
+        x = dropout(packing.pack(x) if packing else x, rate)
         for layer, block in enumerate(self):
-            x, own = block.attention(
-                x, bias, context[layer] if context else None, past[layer] if past else None, packing
+            run = (
+                partial(checkpoint, block, use_reentrant=False) if self.recompute and self.training else block
             )
-            if memory is not None:
-                x = block.cross_attention(x, memory.sources(layer), memory.bias)
-            x = block.feed_forward(x)
+            x, own = run(x, bias, layer, context, past, memory, packing)
             if cache is not None:
                 cache.append(own)
-        x = self.dropout(self.norm(x))
+            if on_layer:
+                on_layer(layer, x)
+        x = dropout(self.norm(x), rate)
         return packing.unpack(x) if packing else x
+
+
+def _as_computed(x: Tensor) -> Tensor:
+    """In mixed precision, cast once what every layer would cast again and keep for its gradient."""
+    kind = x.device.type
+    return x.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else x
 
 
 class T5(nn.Module):
@@ -87,11 +124,24 @@ class T5(nn.Module):
         self.config = config
         self.dtype = torch.float32  # of attention scores; a frozen model may lower it
         self.embedding = nn.Parameter(torch.randn(config.vocab_size, config.d_model))
-        self.encoder = Stack(config, decoder=False)
+        if not config.single_stack:
+            self.encoder = Stack(config, decoder=False)
         self.decoder = Stack(config, decoder=True)
         self.head = Projection(config.d_model, lm_head=config.vocab_size)
-        if config.tied:
+        self.tie()
+
+    def tie(self) -> None:
+        if self.config.tied:
             self.head.weights["lm_head"] = self.embedding
+        if self.config.architecture == "shared":
+            for source, block in zip(self.encoder, self.decoder, strict=True):
+                block.attention, block.feed_forward = source.attention, source.feed_forward
+
+    def checkpoint_gradients(self) -> None:
+        """In training, keep only each block's input, and compute the rest again for the backward pass."""
+        for module in self.children():
+            if isinstance(module, Stack):
+                module.recompute = True
 
     @property
     def device(self) -> torch.device:
@@ -109,12 +159,14 @@ class T5(nn.Module):
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
         return self.encoder(embeddings, bias + mask_bias(mask)[:, None].to(self.dtype), mask=mask)
 
-    def project(self, states: Tensor) -> list[KeysValues]:
-        """Encoder states as cross-attention keys and values, for each decoder layer."""
-        return [block.cross_attention.project(states) for block in self.decoder]
+    def project(self, states: Tensor, mask: Tensor | None = None) -> list[KeysValues]:
+        """Encoder states as cross-attention keys and values, for each decoder layer. `mask` skips padding."""
+        packing = None if mask is None else Packing.of(mask)
+        states = _as_computed(packing.pack(states) if packing else states)
+        return [block.cross_attention.project(states, packing) for block in self.decoder]
 
     def remember(self, states: Tensor, mask: Tensor) -> Memory:
-        return Memory(self.project(states), mask_bias(mask)[None, :, None])
+        return Memory(self.project(states, mask), mask_bias(mask)[None, :, None])
 
     def decode(self, ids: Tensor, memory: Memory, cache: list[KeysValues] | None = None) -> Tensor:
         """Causal decoding of `ids` [batch, length], which follow whatever `cache` holds."""

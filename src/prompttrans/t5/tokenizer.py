@@ -1,10 +1,11 @@
 """T5's SentencePiece vocabulary, for text that must stay text."""
 
+import hashlib
 import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import tokenizers
@@ -28,6 +29,8 @@ class Tokenizer:
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read tokenizer.json in {folder} ({error}). Save it there.") from error
         self.control = frozenset(token["id"] for token in layout["added_tokens"] if token["special"])
+        named = {token["content"]: token["id"] for token in layout["added_tokens"]}
+        self.sentinels: list[int] = [named[name] for k in range(len(named)) if (name := sentinel(k)) in named]
         # Control tokens are ordinary pieces as well. A piece with a space in it can never match.
         for index, entry in enumerate(layout["model"]["vocab"]):
             if index in self.control:
@@ -37,6 +40,11 @@ class Tokenizer:
         self.size: int = self._pieces.get_vocab_size()
         self.spells = lru_cache(maxsize=4096)(self._spells)
         self.knows = lru_cache(maxsize=4096)(self._knows)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        pieces = sorted((index, piece) for piece, index in self._pieces.get_vocab().items())
+        return hashlib.sha256(json.dumps(pieces).encode()).hexdigest()[:16]
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids without an end token."""
@@ -72,6 +80,10 @@ class Tokenizer:
                 parts = unicodedata.normalize("NFKD", character)
                 text = text.replace(character, "".join(c for c in parts if unicodedata.category(c) != "Mn"))
         return text
+
+
+def sentinel(number: int) -> str:
+    return f"<extra_id_{number}>"
 
 
 def unescape(text: str) -> str:

@@ -1,10 +1,11 @@
 """A training run on disk: one checkpoint, replaced atomically, and the losses up to it."""
 
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from prompttrans.errors import InputError
 from prompttrans.storage import atomic_path
@@ -27,13 +28,15 @@ class RunFolder:
     def record(self, step: int, loss: float) -> None:
         self.losses[step - 1 :] = [loss]
 
-    def save(self, step: int, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
+    def save(
+        self, step: int, model: nn.Module | Mapping[str, Tensor], optimizer: torch.optim.Optimizer
+    ) -> None:
         state = {
             "format": FORMAT,
             "identity": self.identity,
             "step": step,
             "losses": self.losses,
-            "model": model.state_dict(),
+            "model": model.state_dict() if isinstance(model, nn.Module) else model,
             "optimizer": optimizer.state_dict(),
         }
         with atomic_path(self.path / "losses.csv") as path:

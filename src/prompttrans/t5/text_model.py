@@ -1,0 +1,79 @@
+"""Text in, text out: one checkpoint of any architecture, or an ensemble of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel, NonNegativeFloat, PositiveInt
+
+from prompttrans.errors import InputError
+from prompttrans.t5.checkpoint import Checkpoint
+from prompttrans.t5.config import EOS
+from prompttrans.t5.decoding import search, start_writing
+from prompttrans.t5.projection import Precision
+from prompttrans.t5.tokenizer import Tokenizer, unescape
+
+_BATCH_TOKENS = 16384  # of cached keys: the padded inputs, and every beam's longest output
+_CHARACTERS_A_TOKEN = 16  # No piece is longer.
+
+
+class Decoding(BaseModel, frozen=True, extra="forbid"):
+    input_tokens: PositiveInt = 512
+    output_tokens: PositiveInt = 128
+    beams: PositiveInt = 1
+    alpha: NonNegativeFloat = 0.6  # of the length penalty
+
+
+def encode_texts(tokenizer: Tokenizer, texts: Sequence[str], limit: int, escaped: bool) -> list[list[int]]:
+    """At most `limit` ids for each text, the last of them EOS."""
+    if escaped:
+        texts = [tokenizer.escape(text[: limit * _CHARACTERS_A_TOKEN]) for text in texts]
+    return [[*ids[: limit - 1], EOS] for ids in tokenizer.encode(texts)]
+
+
+class TextModel:
+    def __init__(self, names: Sequence[str | Path], precision: str = "auto", device: str = "auto"):
+        chosen = Precision.choose(precision, device)
+        checkpoints = [Checkpoint(name, single_stack=True) for name in names]
+        tokenizers = [Tokenizer(checkpoint.folder) for checkpoint in checkpoints]
+        readings = {
+            (tokenizer.fingerprint, checkpoint.config.vocab_size, checkpoint.config.escaped)
+            for tokenizer, checkpoint in zip(tokenizers, checkpoints, strict=True)
+        }
+        if len(readings) > 1:
+            raise InputError(
+                f"{', '.join(map(str, names))} differ in vocabulary. An ensemble must share one."
+            )
+        self.tokenizer, self.escaped = tokenizers[0], checkpoints[0].config.escaped
+        self.models = [checkpoint.load(chosen) for checkpoint in checkpoints]
+        # The embedding is padded with rows that stand for nothing.
+        self._banned = torch.arange(
+            self.tokenizer.size, self.models[0].config.vocab_size, device=chosen.device
+        )
+
+    @torch.inference_mode()
+    def generate(
+        self,
+        texts: Sequence[str],
+        decoding: Decoding = Decoding(),  # noqa: B008
+        on_progress: Callable[[int], object] | None = None,
+    ) -> list[str]:
+        inputs = encode_texts(self.tokenizer, texts, decoding.input_tokens, self.escaped)
+        outputs = [""] * len(texts)
+        for batch in _batches([len(ids) for ids in inputs], decoding):
+            writer = start_writing(self.models, [inputs[index] for index in batch], decoding.beams)
+            found = search(writer, decoding.output_tokens, decoding.beams, self._banned, decoding.alpha)
+            for index, generation in zip(batch, found, strict=True):
+                text = self.tokenizer.decode(generation.ids)
+                outputs[index] = unescape(text) if self.escaped else text
+            if on_progress:
+                on_progress(len(batch))
+        return outputs
+
+
+def _batches(lengths: Sequence[int], decoding: Decoding) -> Iterator[list[int]]:
+    order, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), 0
+    while start < len(order):
+        rows = max(1, _BATCH_TOKENS // (lengths[order[start]] + decoding.beams * decoding.output_tokens))
+        yield order[start : start + rows]
+        start += rows
