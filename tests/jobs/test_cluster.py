@@ -1,5 +1,6 @@
-"""`predict --ray` on a real Ray cluster that keeps to this machine."""
+"""`predict --ray` and `t5 clean --ray` on a real Ray cluster that keeps to this machine."""
 
+import json
 import os
 import secrets
 import socket
@@ -98,6 +99,33 @@ def test_a_killed_worker_and_a_bad_file_cost_nothing_else(tmp_path, cluster, tin
     assert "1 of 3 files failed" in messages and "c.jsonl, line 1" in messages
     for name in ("a.csv", "b.csv"):
         assert (tmp_path / "ray" / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
+
+
+def test_cleaning_gives_what_one_machine_does(tmp_path, cluster):
+    _, address, env = cluster
+    text = "The harbour was quiet on day {0}. The boats were tied up. Nobody went out.\nThanks for reading all this."
+    (tmp_path / "in").mkdir()
+    for day in range(2):
+        page = {"url": f"http://a.org/{day}", "text": text.format(day)}
+        (tmp_path / "in" / f"{day}.jsonl").write_text(json.dumps(page))
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main(["t5", "clean", str(tmp_path / "in"), "-o", str(tmp_path / "local"), "--workers", "1"])
+
+    command = [
+        sys.executable,
+        "-m",
+        "prompttrans.cli.main",
+        "t5",
+        "clean",
+        "in",
+        "-o",
+        "ray",
+        "--ray",
+        address,
+    ]
+    subprocess.run(command, cwd=tmp_path, env=env, timeout=240, check=True)
+    for name in ("c4-00000.jsonl", "c4-00001.jsonl", "report.json"):
+        assert (tmp_path / "ray" / name).read_bytes() == (tmp_path / "local" / name).read_bytes() != b""
 
 
 def test_an_address_with_no_cluster_is_refused():

@@ -1,0 +1,1 @@
+"""C4's cleaning of web pages, as a datatrove pipeline. Start at `pipeline.py`."""
