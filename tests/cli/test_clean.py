@@ -152,7 +152,7 @@ def test_only_what_changed_is_redone(clean, crawl, out, files_read):
     os.utime(crawl / "0.jsonl", ns=(before.st_atime_ns, before.st_mtime_ns))
     (crawl / "1.jsonl").unlink()
     clean()
-    assert texts_in(out) == {LOW: story(9)}
+    assert texts_in(out) == {LOW: story(9), SECOND[0][0]: story(6)}
     assert files_read == ["1.jsonl", "2.jsonl", "0.jsonl", "0.jsonl"]
 
 

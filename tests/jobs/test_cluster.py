@@ -103,7 +103,7 @@ def test_a_killed_worker_and_a_bad_file_cost_nothing_else(tmp_path, cluster, tin
 
 def test_cleaning_gives_what_one_machine_does(tmp_path, cluster):
     _, address, env = cluster
-    text = "The harbour was quiet on day {0}. The boats were tied up. Nobody went out.\nThanks for reading all this."
+    text = "It was quiet on day {0}. The boats were in. Nobody went out.\nThanks for reading all this."
     (tmp_path / "in").mkdir()
     for day in range(2):
         page = {"url": f"http://a.org/{day}", "text": text.format(day)}

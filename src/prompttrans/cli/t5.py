@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from prompttrans.cli import options
+from prompttrans.cli import clean, options
 
 app = typer.Typer(no_args_is_help=True, help="Pre-train, fine-tune, score and run T5 itself.")
+app.command()(clean.clean)
 
 Models = Annotated[
     list[str], typer.Option("--model", help="A run's folder or a Hub id. Repeat it for an ensemble.")

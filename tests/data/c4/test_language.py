@@ -55,7 +55,10 @@ def test_the_probability_is_that_of_langdetect(factory, text):
         expected = 0
     # A relative bound, so that even the tiny probabilities of foreign text must come from the same draws.
     assert english_probability(text) == pytest.approx(expected, rel=1e-9, abs=1e-250)
+    assert is_english(text) == (expected >= 0.99)
 
 
 def test_only_plain_english_passes():
-    assert [is_english(text) for text in (ENGLISH, GERMAN, ENGLISH + GERMAN)] == [True, False, False]
+    mixed = ENGLISH * 2 + GERMAN * 3
+    assert english_probability(mixed) > 0.5
+    assert [is_english(text) for text in (ENGLISH, GERMAN, mixed)] == [True, False, False]

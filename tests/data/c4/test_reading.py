@@ -20,6 +20,7 @@ def record(content, url="http://a.org/1", kind="conversion", length=None):
     return f"WARC/1.0\r\n{fields}\r\n\r\n".encode() + content + b"\r\n\r\n"
 
 
+OK = b"HTTP/1.1 200 OK\r\ncontent-type: text/html"
 RECORDS = [record(page.text.encode(), page.url) for page in PAGES]
 MEMBERS = [gzip.compress(each, mtime=0) for each in RECORDS]
 LINES = [json.dumps(page.model_dump() | {"id": 1}).encode() + b"\n" for page in PAGES]
@@ -70,7 +71,7 @@ def test_a_page_may_quote_a_record():
         (record(b"Some text.", url=""), "no WARC-Target-URI"),
         (
             record(
-                b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Encoding: gzip\r\n\r\n<p>Not gzip</p>",
+                OK + b"\r\nContent-Encoding: gzip\r\n\r\n<p>Not gzip</p>",
                 kind="response",
             ),
             "decoded",
@@ -122,13 +123,15 @@ def test_an_endless_line_is_not_held():
 def test_a_warc_gives_the_visible_text_of_its_html():
     html = "<script>f() { }</script><h1>Café</h1><ul><li>Tea &amp; <b>cake</b>,\nall day.</li></ul>"
     body = gzip.compress(html.encode("cp1252"))
-    headers = b"Content-Type: text/html; charset=windows-1252\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked"
+    headers = b"; charset=windows-1252\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked"
     responses = [
-        b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (headers, len(body), body),
-        b"HTTP/1.1 200 OK\r\ncontent-type: text/html\r\n\r\n" + html.encode(),
+        OK + b"%b\r\n\r\n%x\r\n%b\r\n0\r\n\r\n" % (headers, len(body), body),
+        OK + b"\r\n\r\n" + html.encode(),
+        OK.replace(b"\r", b"") + b"\n\n" + html.encode(),
+        OK + b"; charset=nonsense\r\n\r\n" + html.encode(),
         b"HTTP/1.1 404 Not Found\r\nContent-Type: text/html\r\n\r\n<p>Gone.</p>",
         b"HTTP/1.1 200 OK\r\nContent-Type: image/png\r\n\r\n\x89PNG",
     ]
     records = [record(response, "<http://a.org/>", "response") for response in responses]
     found = read("a.warc", record(b"GET / HTTP/1.1\r\n\r\n", kind="request"), *records)
-    assert found == ([Page(url="http://a.org/", text="Café\nTea & cake, all day.")] * 2, [])
+    assert found == ([Page(url="http://a.org/", text="Café\nTea & cake, all day.")] * 4, [])

@@ -25,7 +25,7 @@ class Duplicates:
     losers: Sequence[Path]  # a file for each partition
 
     def write_hashes(self, shard: int, items: Iterable[tuple[bytes, bytes]]) -> None:
-        """Take each item's hash and priority. The file holds no shard number, so it outlives a renumbering."""
+        """Take each item's hash and priority. The file holds no shard number, as those may change."""
         _hash_file(self.hashes[shard]).write(
             digest + priority[:_PRIORITY].ljust(_PRIORITY) + item.to_bytes(_ITEM)
             for item, (digest, priority) in enumerate(items)

@@ -23,23 +23,27 @@ _DRAWS_BETWEEN_CHECKS = 5
 _CHARACTERS_READ = 10_000
 _SPACE = ord(" ")
 _BITS = 21  # of a code point; an n-gram's key is its code points side by side
+_BEYOND_ASCII = ~(0x7F << 2 * _BITS | 0x7F << _BITS | 0x7F)
 _SPACES = re.compile("  +")
 
 Integers = NDArray[np.int64]
 
 
 def is_english(text: str) -> bool:
-    return english_probability(text) >= MIN_PROBABILITY
+    return english_probability(text, MIN_PROBABILITY) >= MIN_PROBABILITY
 
 
-def english_probability(text: str) -> float:
+def english_probability(text: str, needed: float = 0) -> float:
+    """The mean of several trials. It stops, and falls short, as soon as `needed` is out of reach."""
     profiles = _profiles()
-    grams = profiles.grams_in(_prepare(text)).tolist()
+    grams = profiles.grams_in(_prepare(text)).data
     if not grams:
         return 0.0
     rng = random.Random(0)
     total = 0.0
-    for _ in range(_TRIALS):
+    for trials_left in range(_TRIALS, 0, -1):
+        if total + trials_left < needed * _TRIALS:
+            break
         smoothing = (Detector.ALPHA_DEFAULT + rng.gauss() * Detector.ALPHA_WIDTH) / Detector.BASE_FREQ
         belief = profiles.frequencies[rng.choice(grams)] + smoothing
         for _ in range(Detector.ITERATION_LIMIT // _DRAWS_BETWEEN_CHECKS):
@@ -82,11 +86,15 @@ class _Profiles:
         self._keys, rows = np.unique(np.concatenate(keys), return_inverse=True)
         self.frequencies = np.zeros((len(self._keys), len(names)))  # [n-gram, language]
         self.frequencies[rows, np.repeat(range(len(names)), list(map(len, keys)))] = np.concatenate(shares)
+        # ASCII n-grams are most of a page, and a table is much quicker than a search. -1 is unknown.
+        plain = np.flatnonzero(self._keys & _BEYOND_ASCII == 0)
+        self._ascii_rows = np.full(2**21, -1, np.int32)
+        self._ascii_rows[_ascii_index(self._keys[plain])] = plain
         # For each code point, filled in when it is first met.
         self._normal = np.zeros(0x110000, np.int32)
         self._capital = np.zeros(0x110000, np.bool_)
 
-    def grams_in(self, codes: Integers) -> Integers:
+    def grams_in(self, codes: Integers) -> NDArray[np.int32]:
         """The rows of `frequencies` for the known 1-, 2- and 3-grams that end at each character, in order."""
         for code in set(codes[self._normal[codes] == 0].tolist()):
             normal = NGram.normalize(chr(code))
@@ -99,8 +107,16 @@ class _Profiles:
         counted = np.stack([letter, letter | after_letter, after_letter], axis=1)
         counted[self._capital[second] & self._capital[third]] = False
         keys = keys[counted]
-        rows = self._keys.searchsorted(keys)
-        return rows[self._keys.take(rows, mode="clip") == keys]
+        rows = self._ascii_rows.take(_ascii_index(keys))
+        others = np.flatnonzero(keys & _BEYOND_ASCII)
+        found = self._keys.searchsorted(keys[others])
+        rows[others] = np.where(self._keys.take(found, mode="clip") == keys[others], found, -1)
+        return rows[rows >= 0]
+
+
+def _ascii_index(keys: Integers) -> Integers:
+    """Seven bits of each character."""
+    return (keys | keys >> _BITS - 7 | keys >> 2 * (_BITS - 7)) & 2**21 - 1
 
 
 _profiles = cache(_Profiles)

@@ -68,7 +68,7 @@ def _prepare(plan: Plan, options: Options) -> Path:
     if any(path.name.startswith("run-") for path in stale):
         log.info("The inputs or options have changed since the last run; redoing what they affect.")
     # Workers of a run that was killed may live on. With its folder gone, they can publish nothing.
-    for path in stale:
+    for path in [*plan.work.glob("*/.*"), *stale]:  # The first are that run's drafts.
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     (plan.output / REPORT).unlink(missing_ok=True)
     plan_file = plan.folder / "plan"
@@ -90,7 +90,7 @@ def _run(stage: stages.Stage, make_executor: Executor) -> None:
         log.info("%s: already done", stage.name)
         return
     log.info("%s: %d of %d tasks to do", stage.name, finished.count(False), len(finished))
-    # datatrove's marks know nothing of changed inputs or lost files, so they are made afresh from the results.
+    # datatrove's marks know nothing of changed inputs or lost files, so they are made afresh each time.
     logs = Path(tempfile.mkdtemp(prefix=f"logs-{type(stage).__name__}-", dir=stage.plan.folder))
     executor = make_executor(stage, len(finished), logs)
     for rank, done in enumerate(finished):
@@ -118,8 +118,9 @@ def _report(plan: Plan, last: stages.WritePages) -> Counts:
         total.add(stages.read_counts(last.counts_file(shard)))
     if not total.pages.total():
         raise InputError(
-            "The input holds no pages. They are the conversion records of WET, the HTML responses of WARC, or "
-            'UTF-8 lines such as {"url": "...", "text": "..."}.' + "".join(f"\n{d}" for d in total.damage[:3])
+            "The input holds no pages. They are the conversion records of WET, the HTML responses of WARC, "
+            'or UTF-8 lines such as {"url": "...", "text": "..."}.'
+            + "".join(f"\n{d}" for d in total.damage[:3])
         )
     stages.write_counts(total, plan.output / REPORT)
     return total

@@ -10,7 +10,7 @@ from itertools import count
 
 from fastwarc.warc import ArchiveIterator
 from resiliparse.extract.html2text import extract_plain_text
-from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+from resiliparse.parse.encoding import bytes_to_str, map_encoding_to_html5
 
 from prompttrans.data.c4.gzip_members import GAP
 from prompttrans.data.c4.lookahead import MAX_RECORD, Lookahead
@@ -96,9 +96,11 @@ def _response_text(response: bytes) -> str | None:
         b"WARC/1.1\r\nWARC-Type: response\r\nContent-Type: application/http\r\nContent-Length: %d\r\n\r\n"
     )
     whole = io.BytesIO(header % len(response) + response)
-    record = next(ArchiveIterator(whole, auto_decode="all"))
+    record = next(ArchiveIterator(whole, auto_decode="all", quirks_mode=True))
+    if record.http_headers.status_code is None:
+        raise ValueError("no HTTP status")
     if record.http_headers.status_code != 200 or (record.http_content_type or "").lower() not in _HTML:
         return None
-    body = record.reader.read(MAX_RECORD)
-    encoding = record.http_charset or detect_encoding(body, from_html_meta=True) or "utf-8"
-    return extract_plain_text(bytes_to_str(body, encoding), list_bullets=False, alt_texts=False)
+    encoding = map_encoding_to_html5(record.http_charset or "utf-8") or "utf-8"
+    html = bytes_to_str(record.reader.read(MAX_RECORD), encoding)
+    return extract_plain_text(html, list_bullets=False, alt_texts=False)
