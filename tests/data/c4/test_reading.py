@@ -103,6 +103,10 @@ def test_a_download_that_was_cut_short_keeps_its_start():
     assert pages == PAGES[:2] and damage == Damage("line 3", "the gzip data is corrupt or cut short")
 
 
+def test_an_empty_file_is_reported():
+    assert read("a.wet.gz") == ([], [Damage("start", "the file is empty")])
+
+
 def test_bad_lines_are_named():
     bad = [b"{broken\n", b'{"text": "No URL."}\n', b'{"url": "a", "text": null}\n', b"[]\n", b'"\xff"\n']
     pages, damage = read("a.jsonl", LINES[0], *bad, *LINES[1:])

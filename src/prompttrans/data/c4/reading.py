@@ -58,6 +58,8 @@ def read_pages(path: Path) -> Iterator[Page | Damage]:
     name = path.name.lower()
     with path.open("rb") as file:
         stream = Lookahead(decompress(file) if name.endswith(".gz") else iter(partial(file.read, 2**16), b""))
+        if not stream.peek(0, 1):
+            yield Damage("start", "the file is empty")  # As a failed download leaves it.
         is_archive = name.removesuffix(".gz").endswith((".wet", ".warc"))
         yield from read_warc(stream) if is_archive else _read_jsonl(stream)
 
