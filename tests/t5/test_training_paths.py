@@ -19,7 +19,6 @@ from prompttrans.t5.decoding import search, start_writing
 from prompttrans.t5.dropout import dropout
 from prompttrans.t5.loss import sequence_loss
 from prompttrans.t5.model import T5
-from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Precision
 
 ARCHITECTURES = ["encoder-decoder", "shared", "language-model", "prefix-lm"]
@@ -148,9 +147,7 @@ def test_stacks_that_were_trained_apart_are_not_shared_again(tmp_path):
     assert Checkpoint(tmp_path).config.architecture == "encoder-decoder"
 
 
-def test_a_caller_sees_each_layer():
-    model, ids, seen = build(), torch.tensor([[5, 6, EOS], [7, EOS, PAD]]), {}
-    bias = model.encoder.bias((ids != PAD)[:, None].expand(-1, 3, -1))
-    states = model.encoder(model.embed(ids), bias, mask=ids != PAD, on_layer=seen.__setitem__)
-    assert list(seen) == [0, 1]
-    assert_close(Packing.of(ids != PAD).unpack(model.encoder.norm(seen[1])), states)
+def test_later_layers_go_on_from_earlier_ones():
+    model, ids = build(), torch.tensor([[5, 6, EOS], [7, EOS, PAD]])
+    lower = model.encode(model.embed(ids), ids != PAD, slice(-1))
+    assert_close(model.encode(lower, ids != PAD, slice(-1, None)), model.encode(model.embed(ids), ids != PAD))

@@ -1,6 +1,6 @@
 """T5. Its stacks take embeddings and a bias, so prompts and attention patterns are the caller's."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,8 @@ from prompttrans.t5.dropout import dropout
 from prompttrans.t5.layers import CrossAttention, FeedForward, Norm, SelfAttention
 from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
+
+ALL_LAYERS = slice(None)
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,14 @@ class Stack(nn.Module):
         memory: Memory | None = None,
         cache: list[KeysValues] | None = None,
         mask: Tensor | None = None,
-        on_layer: Callable[[int, Tensor], None] | None = None,
+        layers: slice = ALL_LAYERS,
     ) -> Tensor:
         """Embeddings [batch, length, d_model] to final states.
 
         `bias` is [heads, batch, length, keys], where the keys are `context`, `cache` and `x` in that order.
         `cache` is extended in place; pass an empty list to start one.
         Given `mask` [batch, length], the stack skips the padding, which `bias` must still hide.
-        `on_layer` gets each block's index and residual stream, which `Packing.of(mask)` has packed if given.
+        `layers` that stop short of the last give the residual stream, from which later ones can go on.
         """
         past = list(cache or ())
         if cache:
@@ -99,16 +101,15 @@ class Stack(nn.Module):
         packing = None if mask is None else Packing.of(mask)
         rate, bias = self.dropout * self.training, _as_computed(bias)
         x = dropout(packing.pack(x) if packing else x, rate)
-        for layer, block in enumerate(self):
+        for layer, block in list(enumerate(self))[layers]:
             run = (
                 partial(checkpoint, block, use_reentrant=False) if self.recompute and self.training else block
             )
             x, own = run(x, bias, layer, context, past, memory, packing)
             if cache is not None:
                 cache.append(own)
-            if on_layer:
-                on_layer(layer, x)
-        x = dropout(self.norm(x), rate)
+        if layers.stop is None:
+            x = dropout(self.norm(x), rate)
         return packing.unpack(x) if packing else x
 
 
@@ -153,11 +154,12 @@ class T5(nn.Module):
     def embed(self, ids: Tensor) -> Tensor:
         return F.embedding(ids, self.embedding).float()
 
-    def encode(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+    def encode(self, embeddings: Tensor, mask: Tensor, layers: slice = ALL_LAYERS) -> Tensor:
         """Everything sees everything. `mask` [batch, length] is false on padding."""
         positions = self.positions(mask.shape[1])
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
-        return self.encoder(embeddings, bias + mask_bias(mask)[:, None].to(self.dtype), mask=mask)
+        bias = bias + mask_bias(mask)[:, None].to(self.dtype)
+        return self.encoder(embeddings, bias, mask=mask, layers=layers)
 
     def project(self, states: Tensor, mask: Tensor | None = None) -> list[KeysValues]:
         """Encoder states as cross-attention keys and values, for each decoder layer. `mask` skips padding."""
