@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -37,6 +38,11 @@ def test_an_interval_holds_the_mean_and_stays_within_the_values(values):
 def test_an_interval_is_as_wide_as_theory_says():
     low, high = bootstrap_mean([0, 1] * 200).interval
     assert high - low == pytest.approx(2 * 1.96 * 0.5 / 20, rel=0.1)
+
+
+def test_a_score_file_of_format_1_opens():
+    results = Results(Path(__file__).parents[1] / "stored" / "1")
+    assert results.find("run", {"shots": 8, "clip_norm": math.inf}) == {"avg": 41.5}
 
 
 def test_a_finished_run_is_skipped_unless_its_settings_changed(tmp_path):

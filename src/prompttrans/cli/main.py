@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from prompttrans.cli import check, predict, research, serve, suggest, t5
+from prompttrans.cli import check, predict, reproduce, research, serve, suggest, t5
 from prompttrans.cli.console import show_messages
 from prompttrans.errors import InputError
 
@@ -32,6 +32,7 @@ EXTRAS = {
     "rouge": "train",
     "scipy": "train",
     "sklearn": "sklearn",
+    "transformers": "reproduce",
     "uvicorn": "serve",
 }
 
@@ -47,6 +48,7 @@ app.command("suggest")(suggest.suggest)
 app.command("serve")(serve.serve)
 app.command("metatrain")(research.metatrain)
 app.command("evaluate")(research.evaluate)
+app.command("reproduce")(reproduce.reproduce)
 app.add_typer(t5.app, name="t5")
 
 

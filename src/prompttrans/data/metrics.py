@@ -1,11 +1,12 @@
-"""CrossFit's seven metrics, as fractions, with its quirks kept so that scores compare."""
+"""CrossFit's seven metrics, as fractions, with its quirks kept so that scores compare, and wGMRG."""
 
 import math
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Sequence
-from statistics import fmean
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
+from statistics import fmean, geometric_mean
 
 from rouge import Rouge
 from scipy.stats import pearsonr
@@ -71,7 +72,36 @@ METRICS: dict[str, Metric] = {
 }
 
 
+def find_metric(name: str) -> Metric:
+    if name not in METRICS:
+        raise InputError(f"There is no metric {name}. Use one of {', '.join(METRICS)}.")
+    return METRICS[name]
+
+
 def score(metric: str, predictions: Sequence[str], references: References) -> float:
-    if metric not in METRICS:
-        raise InputError(f"There is no metric {metric}. Use one of {', '.join(METRICS)}.")
-    return float(METRICS[metric]([prediction.strip() for prediction in predictions], references))
+    return float(find_metric(metric)([prediction.strip() for prediction in predictions], references))
+
+
+def group_ratios(
+    scores: Sequence[float], baseline: Sequence[float], groups: Sequence[str]
+) -> dict[str, tuple[float, int]]:
+    """Each group's mean score over the baseline's (NaN unless that is positive), and its number of tasks."""
+    ratios = {}
+    for group, size in Counter(groups).items():
+        own, base = (sum(compress(side, map(group.__eq__, groups))) for side in (scores, baseline))
+        ratios[group] = own / base if base > 0 else math.nan, size
+    return ratios
+
+
+def wgmrg(ratios: Mapping[str, tuple[float, int]]) -> float:
+    """The weighted geometric mean of `group_ratios`, less one.
+
+    A group whose ratio is not positive is left out, since one zero would decide the whole. If that leaves
+    none, the result is -1 where a ratio is zero, and otherwise NaN.
+
+    >>> round(wgmrg({"QA-F1": (1.2, 2), "Rouge-L": (0.9, 1)}), 4)
+    0.0903
+    """
+    if usable := [ratio for ratio, size in ratios.values() if ratio > 0 for _ in range(size)]:
+        return geometric_mean(usable) - 1
+    return -1.0 if any(ratio == 0 for ratio, _ in ratios.values()) else math.nan

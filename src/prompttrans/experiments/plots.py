@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -11,8 +12,11 @@ from matplotlib.figure import Figure
 
 from prompttrans.experiments.intervals import Estimate
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and then two more.
-_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #555555 #f0e442 #882255 #999933".split()  # noqa: SIM905
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then some of Paul Tol's.
+_COLOURS = [
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555", "#f0e442"),
+    *("#882255", "#999933", "#332288", "#bbbbbb"),
+]
 _MARKERS = "osD^vP*X"
 # The same results give the same bytes, and a `$` in a name is not maths.
 _STYLE = {"svg.hashsalt": "", "text.parse_math": False, "font.size": 9}
@@ -26,14 +30,14 @@ class Bars:
     label: str  # of the value axis
     caption: str = ""
 
-    def draw(self, figure: Figure, axes: Axes) -> None:
+    def draw(self, figure: Figure, axes: Axes, colours: Mapping[str, str]) -> None:
         groups = list(dict.fromkeys(group for own in self.series.values() for group in own))
         thickness = 0.8 / len(self.series)
         figure.set_size_inches(7.5, 1.3 + len(groups) * (0.14 + 0.085 * len(self.series)))
         for index, (name, own) in enumerate(self.series.items()):
             places = [groups.index(group) - 0.4 + (index + 0.5) * thickness for group in own]
-            values, colour = [estimate.value for estimate in own.values()], _COLOURS[index % len(_COLOURS)]
-            axes.barh(places, values, thickness, color=colour, label=name)
+            values = [estimate.value for estimate in own.values()]
+            axes.barh(places, values, thickness, color=colours[name], label=name)
             axes.hlines(*_spans(places, list(own.values())), color="#111827", linewidth=0.7)
         axes.set_yticks(range(len(groups)), groups)
         axes.set(xlabel=self.label, ylim=(len(groups) - 0.5, -0.5))
@@ -51,11 +55,10 @@ class Lines:
     caption: str = ""
     log_x: bool = False
 
-    def draw(self, figure: Figure, axes: Axes) -> None:
+    def draw(self, figure: Figure, axes: Axes, colours: Mapping[str, str]) -> None:
         figure.set_size_inches(7.5, 3.8)
         for index, (name, own) in enumerate(self.series.items()):
-            xs, colour = sorted(own), _COLOURS[index % len(_COLOURS)]
-            marker = _MARKERS[index % len(_MARKERS)]
+            xs, colour, marker = sorted(own), colours[name], _MARKERS[index % len(_MARKERS)]
             axes.plot(xs, [own[x].value for x in xs], marker=marker, color=colour, label=name)
             axes.fill_between(*_spans(xs, [own[x] for x in xs]), color=colour, alpha=0.1, linewidth=0)
         axes.set(xlabel=self.x_label, ylabel=self.label, xscale="log" if self.log_x else "linear")
@@ -72,11 +75,13 @@ def _spans(
     return [row[0] for row in known], [row[1] for row in known], [row[2] for row in known]
 
 
-def to_svg(plot: Bars | Lines) -> bytes:
+def to_svg(plot: Bars | Lines, names: Sequence[str]) -> bytes:
+    """`names` are the series of the whole report. Each keeps one colour, if there are enough."""
+    colours = dict(zip(names if len(names) <= len(_COLOURS) else plot.series, cycle(_COLOURS)))
     with rc_context(_STYLE), warnings.catch_warnings(), io.BytesIO() as svg:  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")  # A script that the font lacks is drawn as boxes.
         axes = (figure := Figure(layout="constrained")).subplots()
-        plot.draw(figure, axes)
+        plot.draw(figure, axes, colours)
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_axisbelow(True)
         figure.legend(loc="outside upper center", ncols=min(2, len(plot.series)), frameon=False)

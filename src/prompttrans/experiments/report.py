@@ -43,9 +43,14 @@ class Section:
 
 def write_report(folder: Path, title: str, sections: Sequence[Section], source: str = "published") -> Path:
     """`source` stands before each published figure, as in "paper 47.6"."""
+    plots = [part for section in sections for part in section.parts if isinstance(part, Bars | Lines)]
+    # The fullest plot goes first, because it has the series in their natural order.
+    names = list(
+        dict.fromkeys(name for p in sorted(plots, key=lambda p: -len(p.series)) for name in p.series)
+    )
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.tests["table"] = lambda part: isinstance(part, Table)
-    environment.filters["svg"] = lambda plot: base64.b64encode(to_svg(plot)).decode()
+    environment.filters["svg"] = lambda plot: base64.b64encode(to_svg(plot, names)).decode()
     template = environment.from_string(files(__package__).joinpath(FILE_NAME).read_text("utf-8"))
     with atomic_path(folder / FILE_NAME) as path:
         path.write_text(template.render(title=title, sections=sections, source=source), "utf-8")

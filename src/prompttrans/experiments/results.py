@@ -48,7 +48,7 @@ class Results:
             raise InputError(f"{path} is damaged. Delete it to make that run again.") from error
         if stored.format > FORMAT:
             raise InputError(f"{path} was written by a newer prompttrans. Upgrade to read it.")
-        old, new = stored.settings, json.loads(to_json(settings))
+        old, new = stored.settings, json.loads(to_json(settings, inf_nan_mode="null"))
         if changed := sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key)):
             raise InputError(
                 f"{path} was made with other settings ({', '.join(changed)}). Choose a new folder."

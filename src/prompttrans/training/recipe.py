@@ -17,16 +17,22 @@ def read_recipe(name: str | Path, command: str, kind: type[Recipe]) -> Recipe:
     packaged = {path.stem: path for path in sorted((PACKAGED / command).glob("*.toml"))}
     path = packaged.get(str(name), Path(name))
     try:
-        return kind.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        content = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise InputError(
             f"There is no recipe {name}. Give a TOML file or one of: {', '.join(packaged)}."
         ) from error
-    except ValidationError as error:
-        problems = " ".join(_explain(problem, kind) for problem in error.errors())
-        raise InputError(f"{path}: {problems}") from error
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 TOML: {error}.") from error
+    return check_settings(content, kind, str(path))
+
+
+def check_settings(content: dict[str, Any], kind: type[Recipe], place: str) -> Recipe:
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        problems = " ".join(_explain(problem, kind) for problem in error.errors())
+        raise InputError(f"{place}: {problems}") from error
 
 
 def _explain(problem: Any, kind: type[BaseModel]) -> str:

@@ -1,0 +1,1 @@
+"""The PromptTrans paper's experiments. Start at `reproduce.py`."""
