@@ -131,5 +131,5 @@ def test_trials_are_full_replayable_and_never_show_their_queries(pool, seed, sho
 
 
 def test_too_many_shots_are_refused(pool):
-    with pytest.raises(InputError, match=r"6 rows for support sets.* 7 shots"):
+    with pytest.raises(InputError, match=r"6 rows for support sets.* needs 7"):
         pool.require(7, 6)

@@ -188,6 +188,24 @@ def test_a_method_in_one_file_is_scored_and_permuting_breaks_it(folder, tmp_path
     assert run(folder, tmp_path, recipe=recipe) == 2
 
 
+def test_several_settings_share_a_report_and_small_tasks_are_named(folder, tmp_path):
+    (tmp_path / "mine.py").write_text(OWN_METHOD)
+    settings = [
+        f'{{partition = "auto", shots = {shots}, epochs = 1, support_sets = 2}}' for shots in (12, 30)
+    ]
+    (recipe := tmp_path / "mine.toml").write_text(
+        f'backbone = "none"\nallow_small_tasks = true\nsettings = [{", ".join(settings)}]\n'
+        f'methods.mine.method = "{tmp_path}/mine.py"'
+    )
+    assert run(folder, tmp_path, "--report-only", recipe=recipe) == 0 and records(tmp_path) == []
+    assert run(folder, tmp_path, recipe=recipe) == 0
+    assert [(r["shots"], r["avg"], r["wgmrg"]) for r in records(tmp_path)] == [
+        (12, 100, None),
+        (30, 100, None),
+    ]
+    assert "fewer than 30 examples" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_the_compiled_row_trains_on_the_partitions_training_tasks_only(folder, tmp_path, monkeypatch):
     seen, sampler = [], metatrain.EpisodeSampler
     monkeypatch.setattr(
@@ -206,7 +224,7 @@ def test_the_compiled_row_trains_on_the_partitions_training_tasks_only(folder, t
         ("{ steps", "{ stepz", "methods.inf-ft: stepz is not a setting. The nearest is steps"),
         ("layout =", "layot =", "The nearest is layout"),
         ("inf-ft =", "inf-tf =", "no method inf-tf"),
-        ("shots = 4", "shots = 40", "asks for 40 shots"),
+        ("shots = 4", "shots = 40", "needs 40"),
         ("split.json", "nowhere.json", "no partition"),
         ("queries = 2", "queries = 3", "other settings (queries)"),
     ],

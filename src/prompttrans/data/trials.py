@@ -46,7 +46,7 @@ class TaskPool:
         if usable < shots or not self.queries:
             raise InputError(
                 f"{self.task.folder} has {usable} rows for support sets and {len(self.queries)} for queries, "
-                f"and the recipe asks for {shots} shots. Lower them, or add rows."
+                f"and needs {shots} and 1. Add rows, or lower the recipe's shots."
             )
 
     def episode(self, rng: Random, shots: int) -> Trial:

@@ -87,10 +87,11 @@ def plan_runs(recipe: ReproduceRecipe, data: Path) -> list[Run]:
     for setting in recipe.settings:
         partition = choose_partition(setting.partition, corpus, recipe.family_clean)
         train, test = (list(map(pool_of, side)) for side in (partition.train, partition.test))
+        most = max([setting.shots, *setting.support_sizes])
         for pool in train:
-            pool.require(setting.shots, 1)
+            pool.require(1 if recipe.allow_small_tasks else setting.shots, 1)
         for pool in test:
-            pool.require(max([setting.shots, *setting.support_sizes]), setting.queries)
+            pool.require(1 if recipe.allow_small_tasks else most, setting.queries)
             find_metric(pool.task.metric)
         steps = math.ceil(setting.epochs * len(train) / recipe.training.batch)
         column = Column(setting, partition, train, test, steps)

@@ -49,4 +49,5 @@ class ReproduceRecipe(BaseModel, frozen=True, extra="forbid"):
     lengths: Lengths = Lengths()
     precision: PrecisionName = "auto"
     family_clean: bool = False  # train on no task that shares source text with a test task
+    allow_small_tasks: bool = False  # one with fewer rows than shots gives all it has, and is not refused
     seed: int = 0

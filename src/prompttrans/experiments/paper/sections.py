@@ -65,6 +65,10 @@ def _caveats(recipe: ReproduceRecipe, outcomes: Outcomes) -> list[str]:
         for side, missing in (("training", partition.missing_train), ("test", partition.missing_test)):
             if missing:
                 notes.append(f"The data lack these {side} tasks of {partition.name}: {', '.join(missing)}.")
+        if small := [
+            p.task.name for p in column.train + column.test if len(p.examples) < column.setting.shots
+        ]:
+            notes.append(f"These tasks have fewer than {column.setting.shots} examples: {', '.join(small)}.")
         if not all(pool.task.is_seeded for pool in column.test):
             notes.append("The data are not in CrossFit's official splits, so scores compare only roughly.")
     return list(dict.fromkeys(notes))
