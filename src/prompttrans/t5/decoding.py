@@ -107,9 +107,17 @@ def search(
 ) -> list[Generation]:
     """The best output for each row, never using a `banned` token. One beam is greedy decoding.
 
-    Beams rank by log probability for each token or, given `alpha`, by T5's length penalty. A row ends, and
-    leaves the batch, once it has `beams` finished outputs, as with `early_stopping=True` in `transformers`.
+    Beams rank by log probability for each token. A row ends, and leaves the batch, once it has `beams`
+    finished outputs, as with `early_stopping=True` in `transformers`. Given `alpha`, the rules are T5's own:
+    its length penalty ranks them, and a row goes on while a beam could still win.
     """
+
+    def penalty(length: int) -> float:
+        return length if alpha is None else ((5 + length) / 6) ** alpha
+
+    def merit(output: Generation) -> float:
+        return output.log_probability / penalty(len(output.ids))
+
     batch, device = len(writer.logits) // beams, writer.logits.device
     rows = list(range(batch))
     limits = torch.as_tensor(max_length, device=device).expand(batch)
@@ -133,7 +141,17 @@ def search(
             output = [*ids[parents[row, rank]].tolist(), int(tokens[row, rank])]
             finished[rows[row]].append(Generation(output, float(totals[row, rank])))
 
-        alive = [index for index, row in enumerate(rows) if len(finished[row]) < beams]
+        if alpha is None or beams == 1:
+            alive = [index for index, row in enumerate(rows) if len(finished[row]) < beams]
+        else:
+            hopes = zip(
+                totals.masked_fill(ends, -torch.inf).amax(1).tolist(), limits[rows].tolist(), strict=True
+            )
+            alive = [
+                index
+                for index, (total, limit) in enumerate(hopes)
+                if total / penalty(limit) > max(map(merit, finished[rows[index]]), default=-torch.inf)
+            ]
         if not alive:
             break
         growing = ends.int().argsort(stable=True)[:, :beams]
@@ -146,10 +164,6 @@ def search(
             torch.tensor(alive, device=device) if fewer else None,
         )
         rows = [rows[index] for index in alive]
-
-    def merit(output: Generation) -> float:
-        length = len(output.ids)
-        return output.log_probability / (length if alpha is None else ((5 + length) / 6) ** alpha)
 
     return [max(row, key=merit) for row in finished]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, NonNegativeFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveInt, ValidationError
 
 from prompttrans.errors import InputError
 from prompttrans.t5.checkpoint import Checkpoint
@@ -13,15 +13,26 @@ from prompttrans.t5.decoding import search, start_writing
 from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import Tokenizer, unescape
 
+DECODING_FILE = "decoding.json"
 _BATCH_TOKENS = 16384  # of cached keys: the padded inputs, and every beam's longest output
 _CHARACTERS_A_TOKEN = 16  # No piece is longer.
 
 
 class Decoding(BaseModel, frozen=True, extra="forbid"):
-    input_tokens: PositiveInt = 512
+    input_tokens: int = Field(default=512, ge=2)
     output_tokens: PositiveInt = 128
     beams: PositiveInt = 1
     alpha: NonNegativeFloat = 0.6  # of the length penalty
+
+
+def stored_decoding(model: str | Path, **changes: int | None) -> Decoding:
+    """The settings that a model was trained with, if it was trained here, and then any `changes`."""
+    path = Path(model) / DECODING_FILE
+    try:
+        stored = Decoding.model_validate_json(path.read_bytes()) if path.is_file() else Decoding()
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Delete it to decode with the defaults.") from error
+    return stored.model_copy(update={name: value for name, value in changes.items() if value is not None})
 
 
 def encode_texts(tokenizer: Tokenizer, texts: Sequence[str], limit: int, escaped: bool) -> list[list[int]]:

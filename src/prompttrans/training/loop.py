@@ -128,7 +128,6 @@ def train(
         if on_step and accelerator.is_main_process:
             on_step(report)
     accelerator.wait_for_everyone()
-    accelerator.free_memory()  # It would keep every model that it has prepared.
 
 
 def _clip(model: nn.Module, limit: float) -> float:

@@ -1,0 +1,73 @@
+"""A released T5's scores through `prompttrans t5 evaluate`'s code, and through `transformers`.
+
+python benchmarks/t5_scores.py --data TASKS
+
+The peer tokenises, generates and decodes by itself, from the same input texts. Exits 1 if a score differs.
+Its clean-up of spaces is off: T5 has none, and it would undo the spacing of SQuAD's answers.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import transformers
+
+from prompttrans.data.t5.tasks import TaskSettings, find_tasks
+from prompttrans.t5.checkpoint import Checkpoint
+from prompttrans.t5.text_model import Decoding, TextModel
+from prompttrans.training.t5.scoring import write_outputs
+
+TASKS = ["glue-sst2", "glue-mrpc", "glue-rte", "squad-with_context", "multi30k-en_de"]
+PEER_ROWS = 16
+
+
+def peer(model, tokenizer, texts, decoding, output_tokens):
+    order, outputs = sorted(set(texts), key=len), {}
+    for start in range(0, len(order), PEER_ROWS):
+        batch = order[start : start + PEER_ROWS]
+        inputs = tokenizer(
+            batch, padding=True, truncation=True, max_length=decoding.input_tokens, return_tensors="pt"
+        )
+        ids = model.generate(**inputs, max_new_tokens=output_tokens or decoding.output_tokens)
+        outputs.update(
+            zip(
+                batch,
+                tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False),
+                strict=True,
+            )
+        )
+    return [outputs[text].strip() for text in texts]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--tasks", nargs="+", default=TASKS)
+    parser.add_argument("--rows", type=int, default=200)
+    args = parser.parse_args()
+
+    folder, decoding, agreed = Checkpoint(args.model).folder, Decoding(), True
+    ours = TextModel([folder], "fp32", "cpu")
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    print("task\tmetric\tours\ttransformers\tsame outputs")
+    for task in find_tasks([TaskSettings(name=name) for name in args.tasks], args.data):
+        pairs = task.sample("test", args.rows)
+        outputs = (
+            write_outputs(ours, task, pairs, decoding),
+            peer(theirs, tokenizer, [pair.input for pair in pairs], decoding, task.format.output_tokens),
+        )
+        same = sum(own == other for own, other in zip(*outputs, strict=True))
+        own, other = (task.format.score(side, pairs)[1] for side in outputs)
+        agreed &= own == other
+        for metric in own:
+            print(
+                f"{task.name}\t{metric}\t{own[metric]:.2f}\t{other[metric]:.2f}\t{same} of {len(pairs)}",
+                flush=True,
+            )
+    sys.exit(not agreed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The tables of the T5 talk, at a chosen size."""

@@ -1,0 +1,89 @@
+import json
+from contextlib import contextmanager
+
+import pytest
+
+from prompttrans.data.t5.tasks import TaskSettings
+from prompttrans.experiments.talk.ablate import Ablation
+from prompttrans.experiments.talk.variants import AblateRecipe, members_of, talk_tables
+from prompttrans.t5.sizes import count_parameters
+from prompttrans.training.recipe import read_recipe
+
+BENCHMARKS = {"A": [TaskSettings(name="a")], "B": [TaskSettings(name="b")]}
+
+
+def members(table, recipe="talk"):
+    settings = read_recipe(recipe, "ablate", AblateRecipe)
+    return [members_of(settings, row, 0, "A", BENCHMARKS) for row in talk_tables()[table].rows]
+
+
+@pytest.mark.parametrize("recipe", ["tiny", "talk"])
+def test_every_row_of_every_table_is_possible_and_distinct(recipe):
+    for table in talk_tables():
+        rows = members(table, recipe)
+        assert len({json.dumps([member.whole() for member in row]) for row in rows}) == len(rows)
+        for stage in (row[0].pretrain for row in rows):
+            stage.objective.check(stage.objective.raw_length(stage.input_tokens), 100)
+
+
+def test_rows_have_the_talks_settings():
+    assert [row[0].pretrain.text_tokens for row in members("repeats")] == [None, 2**29, 2**27, 2**25, 2**23]
+    plain, multi, then_tuned, left_out, supervised = (row[0] for row in members("strategies"))
+    assert (multi.pretrain.loop.steps, multi.finetune) == (2**19 + 2**18, None)
+    mixed = [[task.name for task in own.pretrain.tasks] for own in (plain, then_tuned, left_out)]
+    assert mixed == [[], ["a", "b"], ["b"]]
+    assert then_tuned.pretrain.reads_text and not supervised.pretrain.reads_text
+
+    _, _, _, twice, four_times, ensemble, tuned_apart = members("scaling")
+    shapes = [list(row[0].pretrain.model.shape().values()) for row in (twice, four_times)]
+    assert shapes == [[16, 1024, 4096, 64, 16], [32, 1024, 4096, 64, 16]]
+    assert [len({own.pretrain.loop.seed for own in row}) for row in (ensemble, tuned_apart)] == [4, 1]
+    assert len({own.finetune.loop.seed for own in tuned_apart}) == 4
+    counts = [count_parameters(row[0].pretrain.model.config(32_100)) for row in members("architectures")]
+    assert [round(count / 1e6) for count in counts] == [223, 138, 124, 110, 110]
+    assert members("final")[2][0].pretrain.loop.steps == 1_000_000
+
+
+def test_a_study_shares_runs_resumes_and_reports(pretraining, text, data, tmp_path):
+    recipe = AblateRecipe(
+        tables=["baseline"],
+        custom=[
+            {"name": "<same>"},
+            {"name": "Two", "members": 2, "one_pretraining": True},
+            {"name": "Mixed", "strategy": "multi-task"},
+        ],
+        benchmarks={"Both": ["first", "glue-sst2"]},
+        pretrain=pretraining,
+        finetune={
+            "batch_tokens": 64,
+            "output_tokens": 4,
+            "loop": {"steps": 2, "checkpoint_every": 1, "precision": "fp32"},
+        },
+    )
+    steps = []
+
+    @contextmanager
+    def watch(description):
+        def on_step(report):
+            steps.append((description, report.step))
+            if len(steps) == 5:
+                raise KeyboardInterrupt
+
+        yield on_step
+
+    def study():
+        return Ablation(recipe, text, data, tmp_path, "cpu", watch)
+
+    with pytest.raises(KeyboardInterrupt):
+        study().run()
+    assert "0 of 1" in study().report().read_text()
+    study().run()
+    study().run()
+    # Two steps each for one pre-training and three fine-tunings, and four for the multi-task run.
+    assert len(steps) == len(set(steps)) == 12
+    page, records = study().report().read_text(), json.loads((tmp_path / "results.json").read_text())
+    assert [record["row"] for record in records] == ["Baseline", "No pre-training", "<same>", "Two", "Mixed"]
+    assert records[0]["runs"] == records[2]["runs"] == records[3]["runs"][:1]
+    assert "&lt;same&gt;" in page
+    assert "0 of 1" not in page
+    assert "83.3" not in page  # The talk's GLUE score has no place beside other tasks.
