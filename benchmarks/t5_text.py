@@ -79,10 +79,8 @@ def growth(text, folder):
         if status:
             sys.exit("The command failed.")
         size = sum(file.stat().st_size for file in corpus.iterdir()) / 1e6
-        print(
-            f"{size:.1f} MB of text: {usage.ru_utime + usage.ru_stime:.1f} CPU seconds, peak {usage.ru_maxrss / 1024:.0f} MB",
-            flush=True,
-        )
+        seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+        print(f"{size:.1f} MB of text: {seconds:.1f} CPU seconds, peak {peak:.0f} MB", flush=True)
 
 
 def main():

@@ -140,6 +140,22 @@ def test_every_architecture_is_saved_and_loaded(architecture, tmp_path):
         assert_close(theirs(inputs, labels=targets).logits[0], expected)
 
 
+def test_t5s_beam_search_goes_on_while_a_beam_could_win():
+    class Certain:
+        """Sure of 5, 5, 5, EOS. Its second thought is always to end at once."""
+
+        step = 0
+
+        def advance(self, *_):
+            self.step += 1
+
+        @property
+        def logits(self):
+            return torch.tensor([0, 20.0 if self.step == 3 else 5.0, 0, 0, 0, 10]).repeat(2, 1)
+
+    assert search(Certain(), 9, beams=2, alpha=0.6)[0].ids == [5, 5, 5, EOS]
+
+
 def test_stacks_that_were_trained_apart_are_not_shared_again(tmp_path):
     save_t5(build(), tmp_path)
     config = json.loads((tmp_path / "config.json").read_text()) | {"prompttrans_architecture": "shared"}

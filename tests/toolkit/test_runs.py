@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -154,6 +155,11 @@ def test_each_task_keeps_its_best_checkpoint(tmp_path):
     chosen = [History.read(tmp_path).best_model(tmp_path, task) for task in "abc"]
     assert [(folder / "model.safetensors").read_text() for folder in chosen] == ["2", "3", "4"]
     assert sorted((tmp_path / "best").iterdir()) == chosen[:2]
+
+
+def test_a_stored_history_opens():
+    history = History.read(Path(__file__).parents[1] / "stored" / "1")
+    assert (history.tasks[0].prefix, history.best_steps()) == ("own:", {"own": 1})
 
 
 def test_no_model_or_other_run_is_overwritten(run, recipe, text, data, tiny_backbone_dir):

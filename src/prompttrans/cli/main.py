@@ -18,6 +18,7 @@ log = logging.getLogger("prompttrans")
 EXTRAS = {
     "accelerate": "train",
     "cachetools": "serve",
+    "datasets": "t5",
     "datatrove": "clean",
     "fastapi": "serve",
     "fastapi_offline": "serve",
@@ -30,8 +31,12 @@ EXTRAS = {
     "ray": "ray",
     "resiliparse": "clean",
     "rouge": "train",
+    "rouge_score": "t5",
+    "sacrebleu": "t5",
     "scipy": "train",
+    "sentencepiece": "t5",
     "sklearn": "sklearn",
+    "tensorboardX": "t5",
     "transformers": "reproduce",
     "uvicorn": "serve",
 }

@@ -13,7 +13,10 @@ Recipe = TypeVar("Recipe", bound=BaseModel)
 PACKAGED = Path(__file__).parents[1] / "recipes"
 
 
-def read_recipe(name: str | Path, command: str, kind: type[Recipe]) -> Recipe:
+def read_recipe(
+    name: str | Path, command: str, kind: type[Recipe], changes: dict[str, Any] | None = None
+) -> Recipe:
+    """`changes`, from the command's options, replace the recipe's top-level settings."""
     packaged = {path.stem: path for path in sorted((PACKAGED / command).glob("*.toml"))}
     path = packaged.get(str(name), Path(name))
     try:
@@ -24,7 +27,7 @@ def read_recipe(name: str | Path, command: str, kind: type[Recipe]) -> Recipe:
         ) from error
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 TOML: {error}.") from error
-    return check_settings(content, kind, str(path))
+    return check_settings(content | (changes or {}), kind, str(path))
 
 
 def check_settings(content: dict[str, Any], kind: type[Recipe], place: str) -> Recipe:
@@ -38,7 +41,7 @@ def check_settings(content: dict[str, Any], kind: type[Recipe], place: str) -> R
 def _explain(problem: Any, kind: type[BaseModel]) -> str:
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] != "extra_forbidden":
-        return f"{key}: {problem['msg']}."
+        return f"{key}: {problem['msg'].removeprefix('Value error, ')}.".removeprefix(": ")
     schema = kind.model_json_schema()
     known = {
         name for table in (schema, *schema.get("$defs", {}).values()) for name in table.get("properties", ())

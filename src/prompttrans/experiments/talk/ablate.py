@@ -23,6 +23,7 @@ from prompttrans.t5.text_model import stored_decoding
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.t5.vocabulary import copy_vocabulary
 from prompttrans.training.t5.finetune import finetune
+from prompttrans.training.t5.history import History
 from prompttrans.training.t5.pretrain import find_vocabulary, pretrain
 from prompttrans.training.t5.scoring import score_tasks
 from prompttrans.training.t5.settings import VocabularySettings
@@ -134,22 +135,25 @@ class Ablation:
         }
 
     def _train(self, member: Member, label: str, column: str) -> Path:
-        start = self.results.folder / "runs" / f"pretrain-{digest(member.start())}"
+        corpus = self.corpora[member.corpus]
+        start = self.results.folder / "runs" / f"pretrain-{digest(member.start(), corpus.fingerprint)}"
         # Every row reads with the one vocabulary, whatever its text.
         stage = member.pretrain.model_copy(
             update={"vocabulary": VocabularySettings(source=str(self.vocabulary))}
         )
         with self._lock(start.name), self.watch(f"{label}: pre-training") as on_step:
-            if member.trained:
-                text, data = self.corpora[member.corpus].path, self.data if stage.tasks else None
-                pretrain(stage, text, start, data, cache=self.cache, device=self.device, on_step=on_step)
+            if member.trained and stage.loop.steps not in History.read(start).validation:
+                data = self.data if stage.tasks else None
+                pretrain(
+                    stage, corpus.path, start, data, cache=self.cache, device=self.device, on_step=on_step
+                )
             elif not (start / "config.json").exists():
                 start.mkdir(parents=True, exist_ok=True)
                 copy_vocabulary(self.vocabulary, start)
                 save_t5(new_model(stage.model.config(Tokenizer(start).size), stage.loop.seed), start)
         if member.finetune is None:
             return start
-        run = start.with_name(f"finetune-{digest(member.whole())}")
+        run = start.with_name(f"finetune-{digest(member.whole(), start.name)}")
         with self._lock(run.name), self.watch(f"{label}: fine-tuning on {column}") as on_step:
             finetune(member.finetune, start, self.data, run, self.device, on_step)
         return run
