@@ -1,115 +1,148 @@
 """Few-shot accuracy beside the peers, on the same examples and test rows.
 
-python benchmarks/accuracy.py --data TASKS --suites suites.json --split score --kind classification
+python benchmarks/accuracy.py --data TASKS --suites suites.json --split score --shots 2 8 32
 python benchmarks/accuracy.py --data TASKS --suites suites.json --split score --kind generation
 
 Develop on `--split validation`. The `score` tasks are only for reporting a finished model.
 """
 
 import argparse
-import hashlib
 import json
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from random import Random
 from statistics import fmean
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
+from peers import PEERS, peer_scores
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
-from prompttrans import PromptTrans
+from prompttrans import PromptTrans, TaskSpec
 from prompttrans.data.corpus import read_corpus
-from prompttrans.experiments.evaluation import evaluate, prompttrans_method
-from prompttrans.fewshot.batching import length_batches
+from prompttrans.data.metrics import score
+from prompttrans.data.sampling import draw_examples, draw_test_rows
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK
-from prompttrans.t5.config import EOS, PAD
-from prompttrans.t5.decoding import generate
-from prompttrans.t5.tokenizer import pad, unescape
+from prompttrans.fewshot.resemblance import STRANGE
+from prompttrans.t5.config import EOS
+from prompttrans.t5.decoding import search, start_writing
+from prompttrans.t5.tokenizer import unescape
 
-CACHE = Path("runs/embeddings")
-ENCODERS = {
-    "mpnet": "sentence-transformers/all-mpnet-base-v2",
-    "minilm": "sentence-transformers/all-MiniLM-L6-v2",
-}
-STRENGTHS = (1, 10, 100, 1000)  # A peer is reported at its best C on the scored tasks, which favours it.
 DEFAULTS = {
-    "classification": (8, ["int8", "fp32", "mpnet"]),
-    "long": (8, ["int8", "mpnet"]),
-    "generation": (16, ["joint", "compiled", "concatenated"]),
+    "classification": (8, ["ours", *PEERS]),
+    "long": (8, ["ours", *PEERS]),
+    "generation": (16, ["compiled", "joint", "concatenated"]),
+}
+ONE_SEED = ("setfit", "concatenated", "joint")  # They cost several times as much as the others.
+CONCATENATED_EXAMPLES = 16
+load = cache(PromptTrans.load)
+
+# A method takes a model, a task, examples and test items. It gives figures by name, its score first.
+
+
+def scored(task, answers, items):
+    return {"": 100 * score(task.metric, answers, [item.outputs for item in items])}
+
+
+def ours(model, task, examples, items, pattern=None):
+    mode = "classify" if task.is_classification else "generate"
+    answers = model.compile(examples, mode=mode, pattern=pattern).predict(item.input for item in items)
+    figures = scored(task, [answer.prediction for answer in answers], items)
+    if task.is_classification:
+        right = np.array([a.prediction in item.outputs for a, item in zip(answers, items, strict=True)])
+        figures["calibration error"] = calibration_error(np.array([a.confidence for a in answers]), right)
+        figures["noted as strange"] = 100 * fmean(STRANGE in answer.note for answer in answers)
+    return figures
+
+
+def calibration_error(confidences, right):
+    """The expected calibration error, over ten equal ranges of confidence."""
+    gaps = np.bincount((confidences * 10).astype(int).clip(max=9), confidences - right)
+    return 100 * abs(gaps).sum() / len(right)
+
+
+def with_opaque_labels(method):
+    def run(model, task, examples, items):
+        labels = sorted({label for _, label in examples} | {item.outputs[0] for item in items})
+        names = dict(zip(labels, map(str, Random(0).sample(range(1000), len(labels))), strict=True))
+        items = [type(item)(item.input, (names[item.outputs[0]],)) for item in items]
+        return method(model, task, [(text, names[label]) for text, label in examples], items)
+
+    return run
+
+
+@torch.inference_mode()
+def in_context(model, task, examples, items, shuffled=False):
+    """The decoder's scores for the label words, centred on the examples', with no readout."""
+    texts, labels = zip(*examples, strict=True)
+    labels = Random(0).sample(labels, len(labels)) if shuffled else labels
+    spec = TaskSpec.build(zip(texts, labels, strict=True), mode="classify")
+    engine, texts = model.engine, [*texts, *(item.input for item in items)]
+    prompt = engine.prompt(spec)
+    words = engine.evidence(engine.rows(prompt, texts))[prompt].words
+    best = (words[len(examples) :] - words[: len(examples)].mean(0)).argmax(1)
+    return scored(task, [spec.labels[index] for index in best], items)
+
+
+def multilabel(model, task, examples, items):
+    """Each row joins two texts and carries both their labels. Macro F1 over the labels."""
+
+    def joined(pairs):
+        partners = Random(0).sample(pairs, len(pairs))
+        return [(f"{a} {b}", {x, y}) for (a, x), (b, y) in zip(pairs, partners, strict=True)]
+
+    texts, golds = zip(*joined([item.pair for item in items]), strict=True)
+    shown = [(text, "|".join(sorted(labels))) for text, labels in joined(examples)]
+    answers = [
+        answer.prediction.split("|") for answer in model.compile(shown, mode="multilabel").predict(texts)
+    ]
+    columns = MultiLabelBinarizer().fit([*golds, *answers])
+    gold, found = columns.transform(golds), columns.transform(answers)
+    return {
+        "": 100 * f1_score(gold, found, average="macro"),
+        "with every label on": 100 * f1_score(gold, np.ones_like(gold), average="macro"),
+    }
+
+
+@torch.inference_mode()
+def concatenated(model, task, examples, items):
+    """The bare backbone, with examples as text before each row."""
+    engine, shown = model.engine, Random(0).sample(examples, min(len(examples), CONCATENATED_EXAMPLES))
+    context = " ".join(f"{INPUT_MARK} {text} {OUTPUT_MARK} {output}" for text, output in shown)
+    prompts = [f"{context} {INPUT_MARK} {item.input} {OUTPUT_MARK}" for item in items]
+    rows, outputs = [[*ids, EOS] for ids in engine.tokenize(prompts, 2048, exact=True)], []
+    for start in range(0, len(rows), 16):
+        outputs += search(start_writing([engine.t5], rows[start : start + 16], beams=1), 64)
+    return scored(task, [unescape(engine.tokenizer.decode(output.ids)) for output in outputs], items)
+
+
+METHODS = {
+    "ours": ours,
+    "joint": partial(ours, pattern="joint"),
+    "compiled": partial(ours, pattern="compiled"),
+    "opaque": with_opaque_labels(ours),
+    "in-context": with_opaque_labels(in_context),
+    "shuffled": with_opaque_labels(partial(in_context, shuffled=True)),
+    "multilabel": multilabel,
+    "concatenated": concatenated,
 }
 
 
-@cache
-def sentence_encoder(name):
-    from sentence_transformers import SentenceTransformer
-
-    return SentenceTransformer(ENCODERS[name], device="cpu")
-
-
-def embed(name, texts):
-    """Cached by the texts' hash."""
-    path = CACHE / f"{name}-{hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]}.npy"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(path, sentence_encoder(name).encode(texts, batch_size=16))
-    return np.load(path)
-
-
-def logistic_regression(name, strength):
-    def predict(task, examples, texts):
-        inputs, labels = zip(*examples, strict=True)
-        head = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000)
-        return head.fit(embed(name, inputs), labels).predict(embed(name, texts)).tolist()
-
-    return predict
-
-
-def concatenated(model):
-    """The bare backbone, with the examples as text before each row."""
-    engine, t5 = model.engine, model.engine.t5
-
-    @torch.inference_mode()
-    def predict(task, examples, texts):
-        context = " ".join(f"{INPUT_MARK} {text} {OUTPUT_MARK} {output}" for text, output in examples)
-        prompts = [f"{context} {INPUT_MARK} {text} {OUTPUT_MARK}" for text in texts]
-        rows, answers = engine.tokenize(prompts, 2048, exact=True), {}
-        for batch in length_batches(list(map(len, rows)), 8192):
-            ids = pad([[*rows[index], EOS] for index in batch])
-            outputs = generate(t5, t5.remember(t5.encode(t5.embed(ids), ids != PAD), ids != PAD), 64)
-            answers |= {
-                i: unescape(engine.tokenizer.decode(out.ids)) for i, out in zip(batch, outputs, strict=True)
-            }
-        return [answers[index] for index in range(len(texts))]
-
-    return predict
-
-
-def opaque(method):
-    """The same method with labels that mean nothing."""
-
-    def predict(task, examples, texts):
-        labels = sorted({label for _, label in examples})
-        names = dict(zip(labels, map(str, Random(0).sample(range(1000), len(labels))), strict=True))
-        meanings = {name: label for label, name in names.items()}
-        return [
-            meanings.get(x, "")
-            for x in method(task, [(text, names[label]) for text, label in examples], texts)
-        ]
-
-    return predict
-
-
-def variants(name, model):
-    """A method's settings, of which the best is reported."""
-    if name in ENCODERS:
-        return [logistic_regression(name, strength) for strength in STRENGTHS]
-    if name in ("int8", "bf16", "fp32"):
-        return [prompttrans_method(PromptTrans.load(model, precision=name))]
-    loaded = PromptTrans.load(model)
-    if name in ("joint", "compiled"):
-        return [prompttrans_method(loaded, name)]
-    return [{"concatenated": concatenated(loaded), "opaque": opaque(prompttrans_method(loaded))}[name]]
+def measure(name, tasks, shots, args):
+    """Each figure for each task, as the mean over seeds."""
+    seeds = range(1 if name in ONE_SEED else args.seeds)
+    draws = [
+        [(task, draw_examples(task, shots, seed), draw_test_rows(task, args.rows, seed)) for seed in seeds]
+        for task in tasks
+    ]
+    if name in PEERS:
+        by_strength = np.array([[peer_scores(name, *draw) for draw in own] for own in draws]).mean(1).T
+        return {"": max(by_strength, key=fmean)}  # Chosen on the scored tasks, which favours the peer.
+    runs = [[METHODS[name](load(args.model, args.precision), *draw) for draw in own] for own in draws]
+    figures = {key: [fmean(run[key] for run in own) for own in runs] for key in runs[0][0]}
+    return figures | ({"first seed": [own[0][""] for own in runs]} if len(seeds) > 1 else {})
 
 
 def main():
@@ -119,23 +152,22 @@ def main():
     parser.add_argument("--split", choices=["validation", "score"], default="validation")
     parser.add_argument("--kind", choices=DEFAULTS, default="classification")
     parser.add_argument("--model", default="base")
-    methods = ["int8", "bf16", "fp32", "opaque", "joint", "compiled", "concatenated", *ENCODERS]
-    parser.add_argument("--methods", nargs="+", choices=methods)
-    parser.add_argument("--shots", type=int)
+    parser.add_argument("--precision", default="auto")
+    parser.add_argument("--methods", nargs="+", choices=[*METHODS, *PEERS])
+    parser.add_argument("--shots", type=int, nargs="+")
     parser.add_argument("--rows", type=int, default=200)
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
 
-    corpus, (shots, methods) = read_corpus(args.data), DEFAULTS[args.kind]
+    corpus, (usual_shots, methods) = read_corpus(args.data), DEFAULTS[args.kind]
     tasks = [corpus[name] for name in json.loads(args.suites.read_bytes())[args.split][args.kind]]
-    print("method", *(task.name for task in tasks), "mean", sep="\t")
-    for name in args.methods or methods:
-        results = [
-            [evaluate(method, task, args.shots or shots, args.rows, args.seeds) for task in tasks]
-            for method in variants(name, args.model)
-        ]
-        best = max(results, key=fmean)
-        print(name, *(f"{score:.1f}" for score in best), f"{fmean(best):.2f}", sep="\t", flush=True)
+    print("method", "shots", *(task.name for task in tasks), "mean", sep="\t")
+    for name, shots in product(args.methods or methods, args.shots or [usual_shots]):
+        if name == "setfit" and shots != usual_shots:
+            continue
+        for figure, values in measure(name, tasks, shots, args).items():
+            cells = [*(f"{value:.1f}" for value in values), f"{fmean(values):.2f}"]
+            print(f"{name}: {figure}" if figure else name, shots, *cells, sep="\t", flush=True)
 
 
 if __name__ == "__main__":

@@ -51,6 +51,18 @@ def test_episodes_are_consistent_and_replayable(corpus, seed, queries):
     assert all(names[int(text) % 5] == label for text, label in episode.support + episode.queries)
 
 
+@given(st.integers())
+def test_merged_classes_and_derived_tasks_give_each_input_one_answer(corpus, seed):
+    sampler = EpisodeSampler(list(corpus.values()), EpisodeSettings(shots=[4], merged=1, derived=1))
+    merged, derived = sampler.classification(Random(seed), 20), sampler.generation(Random(seed), 20)
+    names = {(int(text) % 5, label) for text, label in merged.support + merged.queries}
+    assert len(dict(names)) == len(names)
+    assert 1 < len({label for _, label in names}) < 5
+    pairs = derived.support + derived.queries
+    assert len(dict(pairs)) == len(pairs) > 4
+    assert all(output for _, output in pairs)
+
+
 def test_shots_count_by_class_only_for_classification(corpus):
     assert set(Counter(label for _, label in draw_examples(corpus["sort"], 3, seed=0)).values()) == {3}
     assert len(draw_examples(corpus["double"], 3, seed=0)) == 3

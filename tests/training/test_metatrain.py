@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -9,13 +11,17 @@ from torch.testing import assert_close
 
 from prompttrans import InputError, PromptTrans
 from prompttrans.cli.main import main
+from prompttrans.data.corpus import read_corpus
+from prompttrans.data.episodes import EpisodeSampler, EpisodeSettings
 from prompttrans.fewshot.translator import Translator
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.training import metatrain as training
+from prompttrans.training.episode_loss import CheapLoss, EpisodeLoss
 from prompttrans.training.loop import LoopSettings, start_accelerator, train
 from prompttrans.training.metatrain import MetatrainRecipe, metatrain
 from prompttrans.training.recipe import PACKAGED, read_recipe
 from prompttrans.training.run_folder import RunFolder
+from prompttrans.training.state_cache import StateCache
 
 RECIPE = """
 precision = "fp32"
@@ -132,6 +138,47 @@ def test_the_translator_learns_and_the_backbone_does_not(
     ] == []
 
 
+@pytest.fixture(scope="module")
+def late_recipe(recipe):
+    stated = recipe.model_dump()
+    stated["translator"]["late"], stated["cheap"] = {"layers": 1}, {"loop": {"steps": 5}, "max_support": 12}
+    return MetatrainRecipe.model_validate(stated | {"mix": stated["mix"][:1]})
+
+
+def test_both_stages_resume_exactly_even_if_the_cached_states_are_gone(late_recipe, data, tmp_path):
+    metatrain(late_recipe, data, tmp_path / "unbroken", "cpu")
+    with pytest.raises(KeyboardInterrupt):
+        metatrain(late_recipe, data, tmp_path / "broken", "cpu", stop_at(9))
+    shutil.rmtree(tmp_path / "broken" / "states")
+    metatrain(late_recipe, data, tmp_path / "broken", "cpu")
+    assert_close(weights(tmp_path / "broken"), weights(tmp_path / "unbroken"), atol=0, rtol=0)
+    assert weights(tmp_path / "broken")["translator.classes.up"].any()
+
+
+def test_cached_states_give_the_loss_of_fresh_ones(late_recipe, data, tmp_path, make_translator):
+    folder = make_translator(
+        tmp_path, Path(late_recipe.translator.backbone), late={"layers": 1}, translated_prompt=0
+    )
+    engine = PromptTrans.load(folder, "fp32").engine
+    # All the classes are drawn, so the episode's cue is the one that the cheap stage cached.
+    sampler = EpisodeSampler(list(read_corpus(data).values()), EpisodeSettings())
+    seed = next(
+        s for s in range(99) if len(dict(map(reversed, sampler.classification(Random(s), 4).support))) == 4
+    )
+    cache = StateCache(engine, sampler.classes, tmp_path / "states", "tiny")
+    plain, cached = (EpisodeLoss(engine, sampler, late_recipe.mix, 0, own) for own in (None, cache))
+    for objective in (cached, CheapLoss(engine, sampler, 4, cache)):
+        assert_close(objective(0, Random(seed)), plain(0, Random(seed)), atol=1e-4, rtol=0)
+    assert len(list((tmp_path / "states").iterdir())) == 2
+
+
+def test_a_run_starts_from_another_translators_weights(run, late_recipe, data, tmp_path):
+    metatrain(late_recipe, data, tmp_path, "cpu", start=str(run))
+    assert_close(weights(tmp_path)["translator.joint_prompt"], weights(run)["translator.joint_prompt"])
+    with pytest.raises(InputError, match="another backbone"):
+        metatrain(late_recipe, data, tmp_path / "other", "cpu", start="base")
+
+
 def test_a_run_is_a_model(run, data, capsys):
     assert (
         PromptTrans.load(run)
@@ -194,6 +241,16 @@ def test_a_diverged_run_stops_and_resumes_exactly_with_dropout(tmp_path):
 @pytest.mark.parametrize("path", sorted((PACKAGED / "metatrain").glob("*.toml")), ids=lambda path: path.stem)
 def test_packaged_recipes_load(path):
     assert read_recipe(path.stem, "metatrain", MetatrainRecipe).translator.backbone.startswith("google")
+
+
+def test_a_recipe_extends_a_packaged_one(tmp_path):
+    (path := tmp_path / "mine.toml").write_text('extends = "small"\nloop = { steps = 3 }')
+    mine, base = (read_recipe(name, "metatrain", MetatrainRecipe) for name in (path, "base"))
+    assert (mine.loop.steps, mine.loop.batches_per_step) == (3, base.loop.batches_per_step)
+    assert (mine.translator.backbone, mine.exclude) == ("google/flan-t5-small", base.exclude)
+    path.write_text(f'extends = "{path.as_posix()}"')
+    with pytest.raises(InputError, match="It can extend one of: base"):
+        read_recipe(path, "metatrain", MetatrainRecipe)
 
 
 def test_an_unknown_key_suggests_the_nearest(recipe_path, tmp_path):

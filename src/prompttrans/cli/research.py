@@ -18,9 +18,10 @@ Data = Annotated[Path, typer.Option(help="A folder of tasks, each with train.tsv
 
 
 def metatrain(
-    recipe: Annotated[str, typer.Argument(help="smoke, base, or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="smoke, small, base, large, or a TOML file.")],
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. A stopped run resumes.")],
+    start: Annotated[str | None, typer.Option(help="A translator whose weights the run starts from.")] = None,
     device: options.Device = "auto",
 ) -> None:
     """Meta-train a translator for a frozen T5."""
@@ -37,7 +38,7 @@ def metatrain(
             advance = advance or stack.enter_context(progress_bar("Steps", report.steps - report.step + 1))
             advance(1)
 
-        training.metatrain(settings, data, output, device, show)
+        training.metatrain(settings, data, output, device, show, start)
     log.info("Use the translator with --model %s", output.resolve())
 
 

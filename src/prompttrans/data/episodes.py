@@ -1,44 +1,37 @@
 """Episodes: a support set and many queries, varied so that only the examples reveal the task."""
 
-import string
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
 from pydantic import BaseModel, Field, PositiveInt
 
 from prompttrans.data.corpus import CorpusTask
+from prompttrans.data.derived import STYLES, derive
 from prompttrans.errors import InputError
 
 Pair = tuple[str, str]
 
-_STYLES: Sequence[Callable[[str], str]] = (
-    str.upper,
-    str.lower,
-    string.capwords,
-    '"{}"'.format,
-    "[{}]".format,
-    "<{}>".format,
-    '{{"answer": "{}"}}'.format,
-    "result = {};".format,
-    "It is {}.".format,
-)
-
 
 class EpisodeSettings(BaseModel, frozen=True, extra="forbid"):
     max_words: PositiveInt = 48  # Longer rows are left out: they cost more and teach no more.
+    max_rows: PositiveInt | None = None  # kept of a classification task, or ten a class if that is more
     max_classes: int = Field(default=20, ge=2)
     max_support: PositiveInt = 32  # examples of a classification episode, about
+    max_shots: PositiveInt = 8  # of them in one class
     shots: list[PositiveInt] = [16]  # choices for a generation episode
     opaque: float = Field(default=0.0, ge=0, le=1)  # chance of meaningless label names
     permuted: float = Field(default=0.0, ge=0, le=1)  # of the right names on the wrong classes
     uneven: float = Field(default=0.0, ge=0, le=1)  # of unequal class sizes
+    merged: float = Field(default=0.0, ge=0, le=1)  # of several classes joined as one
+    derived: float = Field(default=0.0, ge=0, le=1)  # of a generation task made by rule
     restyled: float = Field(default=0.0, ge=0, le=1)  # of outputs in another format
 
 
 @dataclass(frozen=True)
 class Episode:
+    task: str
     support: list[Pair]
     queries: list[Pair]  # never in the support
 
@@ -58,7 +51,8 @@ class EpisodeSampler:
                 for text, label in pairs:
                     texts.setdefault(label, []).append(text)
                 if len(usable := {label: own for label, own in texts.items() if len(own) >= 4}) > 1:
-                    self.classes[task.name] = usable
+                    most = settings.max_rows and max(10, settings.max_rows // len(usable))
+                    self.classes[task.name] = {label: own[:most] for label, own in usable.items()}
             elif len(pairs) > max(settings.shots):
                 self.pairs[task.name] = pairs
         # Otherwise a source with a dozen near-identical tasks would fill the run.
@@ -74,10 +68,13 @@ class EpisodeSampler:
         return rng.choices(names, [self.weights[name] for name in names])[0]
 
     def classification(self, rng: Random, queries: int) -> Episode:
-        texts = self.classes[self._task(rng, list(self.classes), "classification")]
+        task = self._task(rng, list(self.classes), "classification")
+        texts = self.classes[task]
+        if len(texts) > 2 and rng.random() < self.settings.merged:
+            texts = _merge(rng, texts)
         most = min(len(texts), self.settings.max_classes)
         labels = rng.sample(sorted(texts), rng.choice([most, rng.randint(2, most)]))
-        most_shots = max(1, min(8, self.settings.max_support // len(labels)))
+        most_shots = max(1, min(self.settings.max_shots, self.settings.max_support // len(labels)))
         shots = rng.choice([most_shots, rng.randint(1, most_shots)])
         uneven = rng.random() < self.settings.uneven
 
@@ -87,7 +84,7 @@ class EpisodeSampler:
             size = min(rng.randint(1, 2 * shots) if uneven else shots, len(pool) - 1)
             support += pool[:size]
             held_out += pool[size : size - (-queries // len(labels))]
-        return Episode(support, rng.sample(held_out, min(queries, len(held_out))))
+        return Episode(task, support, rng.sample(held_out, min(queries, len(held_out))))
 
     def _names(self, rng: Random, labels: list[str]) -> list[str]:
         if rng.random() < self.settings.opaque:
@@ -96,10 +93,20 @@ class EpisodeSampler:
         return rng.sample(labels, len(labels)) if rng.random() < self.settings.permuted else labels
 
     def generation(self, rng: Random, queries: int) -> Episode:
-        pairs = self.pairs[self._task(rng, list(self.pairs), "generation")]
-        shots = rng.choice(self.settings.shots)
-        style = rng.choice(_STYLES) if rng.random() < self.settings.restyled else str
+        task = self._task(rng, list(self.pairs), "generation")
+        pairs, shots = self.pairs[task], rng.choice(self.settings.shots)
+        if rng.random() < self.settings.derived and len(derived := derive(rng, pairs)) > shots:
+            pairs = derived
+        style = rng.choice(STYLES) if rng.random() < self.settings.restyled else str
         drawn = [
             (text, style(output)) for text, output in rng.sample(pairs, min(shots + queries, len(pairs)))
         ]
-        return Episode(drawn[:shots], drawn[shots:])
+        return Episode(task, drawn[:shots], drawn[shots:])
+
+
+def _merge(rng: Random, texts: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Some of the classes become one, as in "billing, shipping or other"."""
+    joined = rng.sample(sorted(texts), rng.randint(2, len(texts) - 1))
+    kept = {label: own for label, own in texts.items() if label not in joined}
+    name = " and ".join(joined) if len(joined) == 2 or "other" in kept else "other"
+    return kept | {name: [text for label in joined for text in texts[label]]}

@@ -12,8 +12,9 @@ from prompttrans.errors import NotFiniteError
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Engine, Progress, Prompt, Row
 from prompttrans.fewshot.passage import Passage, read_passages
-from prompttrans.fewshot.prediction import Prediction
+from prompttrans.fewshot.prediction import Prediction, join_notes
 from prompttrans.fewshot.readout import Evidence, Readout
+from prompttrans.fewshot.resemblance import Resemblance
 from prompttrans.fewshot.spec import Example, TaskSpec
 
 EXPLAINING_EXAMPLES = 3
@@ -26,13 +27,14 @@ class Classifier:
     prompt: Prompt
     anchors: Evidence  # of the examples, then of the labels' names
     readout: Readout
+    resemblance: Resemblance
 
     @classmethod
     def restore(cls, engine: Engine, spec: TaskSpec, prompt: Prompt, anchors: Evidence) -> Self:
         readout = Readout.fit(
             engine.translator.readout, anchors, engine.targets(spec), spec.mode == "multilabel"
         )
-        return cls(spec, prompt, anchors, readout)
+        return cls(spec, prompt, anchors, readout, Resemblance.fit(anchors[: len(spec.examples)]))
 
     @classmethod
     def compile(
@@ -79,6 +81,7 @@ class Classifier:
             probabilities = logits.double().softmax(1)
             confidences, answers = probabilities.amax(1), [labels[index] for index in best.tolist()]
         reasons = self._reasons(evidence, best.to(evidence.words.device)) if explain else [()] * len(answers)
+        notes = list(map(join_notes, notes, self.resemblance.notes(evidence)))
         columns = zip(answers, confidences.tolist(), notes, probabilities.tolist(), reasons, strict=True)
         return [
             Prediction(answer, confidence, note, dict(zip(labels, row, strict=True)), reason)

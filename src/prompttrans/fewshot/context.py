@@ -54,7 +54,9 @@ class JointContext:
         """
         mask = torch.cat([_visible(self.owners, hidden), mask], 1)
         states = t5.encode(torch.cat([self.embeddings.expand(len(rows), -1, -1), rows], 1), mask)
-        return states[:, -rows.shape[1] :], Memory(_sources(t5, states, fold), mask_bias(mask)[None, :, None])
+        return states[:, -rows.shape[1] :], Memory(
+            memory_sources(t5, states, fold), mask_bias(mask)[None, :, None]
+        )
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,6 @@ class CompiledContext:
 
     @classmethod
     def merge(cls, contexts: Sequence[Self]) -> Self:
-        def stack_layers(caches: list[Sequence[KeysValues]]) -> list[KeysValues]:
-            return [
-                KeysValues(_stack([kv.keys for kv in layer], 1, 2), _stack([kv.values for kv in layer], 1, 2))
-                for layer in zip(*caches, strict=True)
-            ]
-
         return cls(
             stack_layers([c.encoder for c in contexts]),
             stack_layers([c.decoder for c in contexts]),
@@ -105,16 +101,24 @@ class CompiledContext:
         keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
         bias = (t5.encoder.position_bias(positions, keys) + encoder_bias).to(t5.dtype)
         states = t5.encoder(rows, bias, context=self.encoder, mask=mask)
-        return states, Memory(_sources(t5, states, fold), decoder_bias, self.decoder)
+        return states, Memory(memory_sources(t5, states, fold), decoder_bias, self.decoder)
 
 
 def _visible(owners: Tensor, hidden: Tensor) -> Tensor:
     return (owners != _PADDING) & (owners != hidden[:, None])
 
 
-def _sources(t5: T5, states: Tensor, fold: bool) -> Sequence[Source]:
+def memory_sources(t5: T5, states: Tensor, fold: bool) -> Sequence[Source]:
     states = states.to(t5.dtype)
     return [block.cross_attention.fold(states) for block in t5.decoder] if fold else t5.project(states)
+
+
+def stack_layers(caches: list[Sequence[KeysValues]]) -> list[KeysValues]:
+    """One cache for each row."""
+    return [
+        KeysValues(_stack([kv.keys for kv in layer], 1, 2), _stack([kv.values for kv in layer], 1, 2))
+        for layer in zip(*caches, strict=True)
+    ]
 
 
 def _stack(tensors: list[Tensor], batch_dim: int, length_dim: int, fill: int = 0) -> Tensor:

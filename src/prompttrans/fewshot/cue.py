@@ -31,6 +31,7 @@ _SOFT = {
 class Cue:
     before: list[int]
     after: list[int]
+    names: tuple[range, ...] = ()  # where each label stands in `before`, if they are listed
 
     def __len__(self) -> int:
         return len(self.before) + len(self.after)
@@ -48,10 +49,15 @@ def classification_cue(
     tokenizer: Tokenizer, names: Sequence[str], description: list[int], budget: int
 ) -> Cue:
     """`Classify this as a, b or c: TEXT`, or a general question if the list is over the budget."""
-    listed = tokenizer.encode([f"{', '.join(names[:-1])} or {names[-1]}"])[0]
-    if len(listed) > budget:
+    (*_, comma), last_mark, *spelt = tokenizer.encode([",", "or", *names])
+    ids, places = description + _SOFT["before_labels"], []
+    start = len(ids)
+    for name, mark in zip(spelt, [*[[comma]] * (len(names) - 2), last_mark, []], strict=True):
+        places.append(range(len(ids), len(ids) + len(name)))
+        ids += name + mark
+    if len(ids) - start > budget:
         return Cue(description + _SOFT["without_labels"], _SOFT["after_text"])
-    return Cue(description + _SOFT["before_labels"] + listed + _SOFT["after_labels"], _SOFT["after_text"])
+    return Cue(ids + _SOFT["after_labels"], _SOFT["after_text"], tuple(places))
 
 
 def generation_cue(demos: Sequence[Demonstration], description: list[int], budget: int) -> Cue:

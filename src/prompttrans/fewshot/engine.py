@@ -1,7 +1,7 @@
 """The backbone and a translator at work, on token ids. Prediction and meta-training both run this code."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +10,7 @@ from torch import Tensor
 from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
 from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, JointContext
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK, Cue, classification_cue, generation_cue
+from prompttrans.fewshot.late import LateContext, LowerCue, read_lower, read_upper
 from prompttrans.fewshot.layout import Demonstration, blocks_of, fit_budget, lay_out
 from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
@@ -27,13 +28,14 @@ _CHARACTERS_A_TOKEN = 16  # No piece is longer, so text past this many for each 
 _GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
+Known = Mapping[str, Tensor]  # texts' lower states, which meta-training has cached
 
 
 @dataclass(frozen=True, eq=False)
 class Prompt:
     """A task as the backbone sees it."""
 
-    context: CompiledContext | JointContext
+    context: CompiledContext | JointContext | LateContext
     cue: Cue
     blocks: list[Example]  # the examples in the context
     trie: LabelTrie | None  # None for generation
@@ -48,18 +50,25 @@ class Row:
     ids: list[int]
     hidden: int = NO_BLOCK  # An example runs as a row with its own block hidden.
     completes: bool = True  # Of a long text's windows, only one counts as progress.
+    lower: Tensor | None = None  # from `Known`
+
+    @property
+    def late(self) -> LateContext:
+        assert isinstance(self.prompt.context, LateContext)
+        return self.prompt.context
 
     def __len__(self) -> int:
         """The positions that its pass encodes."""
         context = self.prompt.context
-        return (
-            len(self.prompt.cue) + len(self.ids) + context.owners.shape[1] * isinstance(context, JointContext)
-        )
+        again = context.owners.shape[1] if isinstance(context, JointContext) else 0
+        return again + len(self.prompt.cue) + len(self.ids)
 
 
 class Engine:
     def __init__(self, t5: T5, tokenizer: Tokenizer, translator: Translator):
         self.t5, self.tokenizer, self.translator = t5, tokenizer, translator
+        late = translator.settings.late
+        self._top_layers = late.layers if late else 0
         self._banned = torch.tensor(
             [*(tokenizer.control - {EOS}), UNKNOWN, *range(tokenizer.size, t5.config.vocab_size)],
             device=t5.device,
@@ -81,17 +90,49 @@ class Engine:
             self.translator.settings.generate_pattern if spec.mode == "generate" else "compiled"
         )
 
+    def max_blocks(self, spec: TaskSpec) -> int:
+        """How many of the examples the prompt can take."""
+        settings = self.translator.settings
+        if not (settings.late and self._is_late(spec)):
+            return settings.max_blocks
+        return settings.late.examples if settings.translated_prompt and self._cue(spec).names else 0
+
+    def _is_late(self, spec: TaskSpec) -> bool:
+        return self._top_layers > 0 and spec.mode != "generate" and self.pattern(spec) == "compiled"
+
     def prompt_inputs(self, spec: TaskSpec) -> object:
         """Specs that agree on this have the same prompt."""
-        blocks = blocks_of(spec, self.translator.settings.max_blocks)
-        return blocks, spec.mode, spec.labels, spec.describe, self.pattern(spec)
+        return (
+            blocks_of(spec, self.max_blocks(spec)),
+            spec.mode,
+            spec.labels,
+            spec.describe,
+            self.pattern(spec),
+        )
 
-    def prompt(self, spec: TaskSpec, max_blocks: int | None = None) -> Prompt:
-        """Translate some of the examples, lay out the context and, if it is compiled, encode it."""
+    def prompt(self, spec: TaskSpec, max_blocks: int | None = None, known: Known | None = None) -> Prompt:
+        """Translate some of the examples, and encode whatever does not depend on the row."""
+        blocks = blocks_of(spec, self.max_blocks(spec))[:max_blocks]
+        if self._is_late(spec):
+            return self._late_prompt(spec, blocks, known or {})
+        return self._context_prompt(spec, blocks)
+
+    def _late_prompt(self, spec: TaskSpec, blocks: list[Example], known: Known) -> Prompt:
+        translator, cue = self.translator, self._cue(spec)
+        assert translator.classes
+        embeddings = self._embed([cue.before + cue.after])[0]
+        lower = LowerCue.encode(self.t5, embeddings, len(cue.before), self._top_layers)
+        bare = Prompt(LateContext.without_examples(lower), cue, [], self._trie(spec))
+        if not blocks:
+            return bare
+        examples = self.lower_states(self.rows(bare, [text for text, _ in blocks], known))
+        context = translator.classes(lower, cue.names, examples, self.targets(spec, blocks))
+        return replace(bare, context=context, blocks=blocks)
+
+    def _context_prompt(self, spec: TaskSpec, blocks: list[Example]) -> Prompt:
         translator, settings = self.translator, self.translator.settings
         generating, pattern = spec.mode == "generate", self.pattern(spec)
         layout = settings.generate_layout if generating else settings.classify_layout
-        blocks = blocks_of(spec, max_blocks or settings.max_blocks)
         whole = shown = self._demonstrations(blocks, generating)
         if layout == "augment":
             shown = fit_budget(whole, settings.text_tokens, settings.min_input_tokens)
@@ -110,27 +151,40 @@ class Engine:
             )
         )
 
-        description, trie = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0], None
-        if not generating:
+        trie = None if generating else self._trie(spec)
+        return Prompt(context, self._cue(spec, whole), blocks[: len(shown)], trie)
+
+    def _cue(self, spec: TaskSpec, demos: Sequence[Demonstration] = ()) -> Cue:
+        description = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
+        budget = self.translator.settings.cue_tokens
+        if spec.mode != "generate":
             names = [self.tokenizer.describe_symbols(spoken(label)) for label in spec.labels]
-            cue = classification_cue(self.tokenizer, names, description, settings.cue_tokens)
-            trie = LabelTrie.build(self.tokenize(names, _NAME_TOKENS), self.t5.device)
-        elif pattern == "compiled":
-            cue = generation_cue(whole, description, settings.cue_tokens)
-        else:
-            input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
-            cue = Cue(description + input_mark, [*output_mark, EOS])
-        return Prompt(context, cue, blocks[: len(shown)], trie)
+            return classification_cue(self.tokenizer, names, description, budget)
+        if self.pattern(spec) == "compiled":
+            return generation_cue(demos, description, budget)
+        input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
+        return Cue(description + input_mark, [*output_mark, EOS])
+
+    def _trie(self, spec: TaskSpec) -> LabelTrie:
+        return LabelTrie.build(self.tokenize(list(map(spoken, spec.labels)), _NAME_TOKENS), self.t5.device)
+
+    def rows(self, prompt: Prompt, texts: Sequence[str], known: Known | None = None) -> list[Row]:
+        """Texts cut as examples are, each blind to its own block."""
+        return [
+            Row(prompt, ids, prompt.block_of(text), lower=(known or {}).get(text))
+            for text, ids in zip(texts, self.tokenize(texts, EXAMPLE_TOKENS), strict=True)
+        ]
 
     def anchor_texts(self, spec: TaskSpec) -> list[str]:
         """The texts whose evidence fits the readout: each example's, then each label's name."""
         return [text for text, _ in spec.examples] + [spoken(label) for label in spec.labels]
 
-    def targets(self, spec: TaskSpec) -> Tensor:
-        """[examples, classes], 1 where an example has that label."""
+    def targets(self, spec: TaskSpec, examples: Sequence[Example] | None = None) -> Tensor:
+        """[examples, classes], 1 where an example has that label. By default, for all of the spec's."""
+        examples = spec.examples if examples is None else examples
         columns = {label: column for column, label in enumerate(spec.labels)}
-        targets = torch.zeros(len(spec.examples), len(columns))
-        for row, (_, cell) in enumerate(spec.examples):
+        targets = torch.zeros(len(examples), len(columns))
+        for row, (_, cell) in enumerate(examples):
             targets[row, [columns[label] for label in spec.labels_in(cell)]] = 1
         return targets.to(self.t5.device)
 
@@ -147,43 +201,64 @@ class Engine:
         return [Demonstration(input_mark + x + output_mark, y) for x, y in zip(inputs, names, strict=True)]
 
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
-        for kind in (CompiledContext, JointContext):
+        for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
             for batch in length_batches([len(rows[index]) + extra for index in members], budget):
                 yield [members[index] for index in batch]
 
-    def _read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Tensor, Memory]:
-        """One encoder pass over rows of any tasks with one pattern: states, their mask, and memory."""
-        ids = pad([row.prompt.cue.before + row.ids + row.prompt.cue.after for row in rows], self.t5.device)
+    def _embed(self, texts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
+        ids = pad(texts, self.t5.device)
+        return self.translator.embed(self.t5, ids, self.translator.cue_prompt), ids != PAD
+
+    def _read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Memory]:
+        """One encoder pass over rows of any tasks with one pattern: their states, and memory."""
         context = rows[0].prompt.context
+        if isinstance(context, LateContext):
+            contexts = [row.late for row in rows]
+            return read_upper(self.t5, contexts, [row.hidden for row in rows], self.lower_states(rows))
         if any(row.prompt.context is not context for row in rows):
             context = context.merge([row.prompt.context for row in rows])  # type: ignore[misc]
-        embeddings = self.translator.embed(self.t5, ids, self.translator.cue_prompt)
+        embeddings, mask = self._embed(
+            [row.prompt.cue.before + row.ids + row.prompt.cue.after for row in rows]
+        )
         hidden = torch.tensor([row.hidden for row in rows], device=self.t5.device)
-        states, memory = context.read(self.t5, embeddings, ids != PAD, hidden, fold)
-        return states, ids != PAD, memory
+        return context.read(self.t5, embeddings, mask, hidden, fold)
+
+    @torch.no_grad()
+    def lower_states(self, rows: Sequence[Row]) -> list[Tensor]:
+        """Each row's text and end mark, as they leave the layers in which the cue does not read them."""
+        states = {index: row.lower.float() for index, row in enumerate(rows) if row.lower is not None}
+        new = [index for index in range(len(rows)) if index not in states]
+        texts = [rows[index].ids + rows[index].prompt.cue.after for index in new]
+        for batch in length_batches(list(map(len, texts))):
+            cues = [rows[new[place]].late.cue for place in batch]
+            read = read_lower(self.t5, cues, *self._embed([texts[place] for place in batch]))
+            states |= {new[place]: own[: len(texts[place])] for place, own in zip(batch, read, strict=True)}
+        return [states[index] for index in range(len(rows))]
+
+    def look(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        """One pass over rows to classify: the encoder's states, and the decoder's at each trie node."""
+        states, memory = self._read(rows, fold=True)
+        decoded = decode_tries(self.t5, [row.prompt.trie for row in rows if row.prompt.trie], memory)
+        return states, F.pad(decoded, (0, 0, 0, MAX_NODES - decoded.shape[1]))
+
+    def features(self, rows: Sequence[Row], states: Tensor, decoded: Tensor) -> Tensor:
+        """What `look` found, as [rows, groups, d_model]."""
+        bounds = [(len(row.prompt.cue.before), len(row.ids), len(row.prompt.cue.after)) for row in rows]
+        start, stop, end = torch.tensor(bounds, device=self.t5.device).cumsum(1).split(1, 1)
+        positions = self.t5.positions(states.shape[1])
+        mask, is_text = positions < end, (start <= positions) & (positions < stop)
+        means = F.normalize(torch.stack([is_text, mask & ~is_text], 1).float(), p=1, dim=-1) @ states
+        return torch.cat([means, self.translator.pooler(states, mask)[:, None], decoded[:, :1]], 1)
 
     def evidence(self, rows: Sequence[Row], on_progress: Progress | None = None) -> dict[Prompt, Evidence]:
         """For each classification task among `rows`, the evidence of its rows, in their order."""
         features, node_states, order = [], [], []
         for indices in self._passes(rows, BATCH_TOKENS):
             batch = [rows[index] for index in indices]
-            states, mask, memory = self._read(batch, fold=True)
-            decoded = decode_tries(self.t5, [row.prompt.trie for row in batch if row.prompt.trie], memory)
-            is_text = pad(
-                [
-                    [0] * len(row.prompt.cue.before) + [1] * len(row.ids) + [0] * len(row.prompt.cue.after)
-                    for row in batch
-                ],
-                self.t5.device,
-            )
-            means = (
-                F.normalize(torch.stack([is_text, mask.long() - is_text], 1).float(), p=1, dim=-1) @ states
-            )
-            features.append(
-                torch.cat([means, self.translator.pooler(states, mask)[:, None], decoded[:, :1]], 1)
-            )
-            node_states.append(F.pad(decoded, (0, 0, 0, MAX_NODES - decoded.shape[1])))
+            states, decoded = self.look(batch)
+            features.append(self.features(batch, states, decoded))
+            node_states.append(decoded)
             order += indices
             if on_progress:
                 on_progress(sum(row.completes for row in batch))
@@ -210,7 +285,7 @@ class Engine:
         outputs: dict[int, Generation] = {}
         # An answer's tokens take as much cache as the row's own.
         for indices in self._passes(rows, _GENERATION_TOKENS, beams * max(max_lengths, default=0)):
-            memory = self._read([rows[index] for index in indices], fold=False)[2]
+            memory = self._read([rows[index] for index in indices], fold=False)[1]
             limits = [max_lengths[index] for index in indices]
             outputs.update(
                 zip(indices, generate(self.t5, memory, limits, beams, banned=self._banned), strict=True)
@@ -224,7 +299,7 @@ class Engine:
         losses = []
         for indices in self._passes(rows, _GENERATION_TOKENS):
             ids = pad([[*targets[index], EOS] for index in indices], self.t5.device)
-            memory = self._read([rows[index] for index in indices], fold=False)[2]
+            memory = self._read([rows[index] for index in indices], fold=False)[1]
             losses.append(self.t5.token_losses(memory, ids).sum(1) / (ids != PAD).sum(1))
         return torch.cat(losses).mean()
 

@@ -9,6 +9,13 @@ from prompttrans.fewshot.spec import Pattern
 Layout = Literal["augment", "replace-input", "replace-all"]
 
 
+class LateSettings(BaseModel, frozen=True, extra="forbid"):
+    """Compiled classification in which the cue reads the row only in the encoder's top layers."""
+
+    layers: PositiveInt  # in which it does
+    examples: PositiveInt = 32  # translated into the classes' prompts
+
+
 class TranslatorSettings(BaseModel, frozen=True, extra="forbid"):
     """The defaults are the paper's."""
 
@@ -22,7 +29,6 @@ class TranslatorSettings(BaseModel, frozen=True, extra="forbid"):
     generate_pattern: Pattern = "joint"
     max_blocks: PositiveInt = 16  # examples in the context
     text_tokens: PositiveInt = 512  # for all their text together
-    min_input_tokens: NonNegativeInt = (
-        0  # Examples are left out sooner than have their inputs cut below this.
-    )
+    min_input_tokens: NonNegativeInt = 0  # Examples are left out sooner than have inputs cut below this.
     cue_tokens: NonNegativeInt = 48  # for the labels, or a few examples, in a row's cue
+    late: LateSettings | None = None

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 from prompttrans.fewshot.context import Gate
 from prompttrans.fewshot.cue import PHRASES, initial_phrase_ids
+from prompttrans.fewshot.late import ClassTranslator
 from prompttrans.fewshot.layout import soft_ids
+from prompttrans.fewshot.pooler import Pooler
 from prompttrans.fewshot.readout import ReadoutDefaults
 from prompttrans.fewshot.settings import TranslatorSettings
 from prompttrans.t5.attention import mask_bias
@@ -48,19 +50,6 @@ class PromptDecoder(nn.Module):
         return x if self.widen is None else self.widen(x)[0]
 
 
-class Pooler(nn.Module):
-    """Each learned query pools its own slice of the states. A learned matrix after it only overfits."""
-
-    def __init__(self, d_model: int, queries: int = 8):
-        super().__init__()
-        self.queries = nn.Parameter(torch.zeros(d_model, queries))
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        scores = F.normalize(states, dim=-1) @ self.queries * states.shape[-1] ** 0.5
-        weights = (scores + mask_bias(mask)[..., None]).softmax(1)
-        return (states.unflatten(-1, (weights.shape[-1], -1)) * weights[..., None]).sum(1).flatten(1)
-
-
 class Steering(nn.Module):
     """What each use of the backbone learns for itself."""
 
@@ -89,6 +78,7 @@ class Translator(nn.Module):
         )
         self.pooler = Pooler(backbone.d_model)
         self.readout = ReadoutDefaults(FEATURE_GROUPS)
+        self.classes = ClassTranslator(backbone.d_model) if settings.late else None
 
     @classmethod
     def untrained(cls, settings: TranslatorSettings, t5: T5, tokenizer: Tokenizer) -> Self:

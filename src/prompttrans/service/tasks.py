@@ -69,7 +69,7 @@ class Tasks:
 
     def grown(self, spec: TaskSpec, previous: TaskSpec) -> TaskSpec:
         """`spec`, such that compiling it reads only the examples that `previous` lacks."""
-        return keep_context(spec, previous, self.scheduler.model.engine.translator.settings.max_blocks)
+        return keep_context(spec, previous, self.scheduler.model.engine.max_blocks(spec))
 
     def mark_outdated(self, id: str) -> None:
         """The store holds a newer version. It is compiled when next asked for, from what is cached."""

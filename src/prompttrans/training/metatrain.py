@@ -1,40 +1,32 @@
-"""Meta-training a translator through the frozen backbone."""
+"""Meta-training a translator: a cheap stage on cached states, then one through the frozen backbone."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from random import Random
-from typing import Literal
+from typing import Self
 
 import torch
-import torch.nn.functional as F
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from prompttrans.data.corpus import read_corpus
 from prompttrans.data.episodes import EpisodeSampler, EpisodeSettings
 from prompttrans.errors import InputError
-from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
-from prompttrans.fewshot.readout import Readout
+from prompttrans.fewshot.engine import Engine
 from prompttrans.fewshot.settings import TranslatorSettings
-from prompttrans.fewshot.spec import Pattern, TaskSpec
 from prompttrans.fewshot.translator import Translator
-from prompttrans.fewshot.translator_file import FILE_NAME, save_translator
+from prompttrans.fewshot.translator_file import FILE_NAME, TranslatorFile, save_translator
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.projection import Precision, PrecisionName
 from prompttrans.t5.tokenizer import Tokenizer
+from prompttrans.training.episode_loss import CheapLoss, EpisodeKind, EpisodeLoss
 from prompttrans.training.loop import LoopSettings, StepReport, start_accelerator, train
 from prompttrans.training.run_folder import CHECKPOINT, RunFolder
+from prompttrans.training.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
-
-
-class EpisodeKind(BaseModel, frozen=True, extra="forbid"):
-    mode: Literal["classify", "generate"]
-    pattern: Pattern
-    queries: PositiveInt  # for each support set
 
 
 class Rates(BaseModel, frozen=True, extra="forbid"):
@@ -44,62 +36,43 @@ class Rates(BaseModel, frozen=True, extra="forbid"):
     weight_decay: NonNegativeFloat = 0.0
 
 
+class CheapStage(BaseModel, frozen=True, extra="forbid"):
+    """Its episodes can be far larger than those that need the backbone."""
+
+    loop: LoopSettings
+    queries: PositiveInt = 32
+    max_classes: int = Field(default=150, ge=2)
+    max_support: PositiveInt = 96
+    max_shots: PositiveInt = 32
+
+    def episodes(self, usual: EpisodeSettings) -> EpisodeSettings:
+        # The states were computed with each task's own labels, so those can only change places.
+        labels = {"opaque": 0.0, "merged": 0.0, "permuted": usual.permuted + usual.opaque / 2}
+        return usual.model_copy(update=labels | self.model_dump(exclude={"loop", "queries"}))
+
+
 class MetatrainRecipe(BaseModel, frozen=True, extra="forbid"):
     translator: TranslatorSettings
     loop: LoopSettings
     rates: Rates
     mix: list[EpisodeKind] = Field(min_length=1)  # Steps take these in turn.
     episodes: EpisodeSettings = EpisodeSettings()
+    cheap: CheapStage | None = None
     precision: PrecisionName = "auto"  # of the backbone
     word_loss: NonNegativeFloat = 0.0  # weight of the label words' own cross-entropy, beside the readout's
     exclude: list[str] = []  # tasks never to train on
 
-
-class EpisodeLoss(nn.Module):
-    """Only the translator is a submodule, so the backbone is in no optimiser and no checkpoint."""
-
-    def __init__(self, engine: Engine, sampler: EpisodeSampler, recipe: MetatrainRecipe):
-        super().__init__()
-        self.engine, self.sampler, self.recipe = engine, sampler, recipe
-        self.translator = engine.translator
-
-    def forward(self, step: int, rng: Random) -> Tensor:
-        kind = self.recipe.mix[step % len(self.recipe.mix)]
-        return (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
-
-    def _classification(self, kind: EpisodeKind, rng: Random) -> Tensor:
-        episode = self.sampler.classification(rng, kind.queries)
-        spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
-        most = self.translator.settings.max_blocks
-        prompt = self.engine.prompt(spec, rng.randint(1 + most // 4, most))
-        anchors = self.engine.anchor_texts(spec)
-        texts = anchors + [text for text, _ in episode.queries]
-        tokens = self.engine.tokenize(texts, EXAMPLE_TOKENS)
-        rows = [Row(prompt, ids, prompt.block_of(text)) for text, ids in zip(texts, tokens, strict=True)]
-        evidence = self.engine.evidence(rows)[prompt]
-
-        readout = Readout.fit(self.translator.readout, evidence[: len(anchors)], self.engine.targets(spec))
-        queries = evidence[len(anchors) :]
-        gold = torch.tensor(
-            [spec.labels.index(label) for _, label in episode.queries], device=self.engine.t5.device
-        )
-        word_loss = F.cross_entropy(queries.words, gold)
-        return F.cross_entropy(readout.logits(queries), gold) + self.recipe.word_loss * word_loss
-
-    def _generation(self, kind: EpisodeKind, rng: Random) -> Tensor:
-        episode = self.sampler.generation(rng, kind.queries)
-        prompt = self.engine.prompt(
-            TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
-        )
-        inputs = self.engine.tokenize([text for text, _ in episode.queries], EXAMPLE_TOKENS, exact=True)
-        targets = self.engine.tokenize_outputs([output for _, output in episode.queries], EXAMPLE_TOKENS)
-        return self.engine.loss([Row(prompt, ids) for ids in inputs], targets)
+    @model_validator(mode="after")
+    def _cheap_needs_late(self) -> Self:
+        if self.cheap and not self.translator.late:
+            raise ValueError("the cheap stage needs translator.late")
+        return self
 
 
-def build_optimizer(translator: Translator, rates: Rates) -> torch.optim.Optimizer:
+def build_optimizer(translator: nn.Module, rates: Rates) -> torch.optim.Optimizer:
     groups: dict[str, list[Tensor]] = {"prompts": [], "scalars": [], "matrices": []}
     for name, parameter in translator.named_parameters():
-        scalar = "gate" in name or name.startswith("readout")
+        scalar = "gate" in name or name.startswith("readout") or parameter.ndim == 0
         groups["prompts" if name.endswith("prompt") else "scalars" if scalar else "matrices"].append(
             parameter
         )
@@ -121,8 +94,12 @@ def metatrain(
     output: Path,
     device: str = "auto",
     on_step: Callable[[StepReport], object] | None = None,
+    start: str | None = None,
 ) -> None:
-    """Train, or go on training, in `output`, which is a usable model from its first checkpoint on."""
+    """Train, or go on training, in `output`, which is a usable model from its first checkpoint on.
+
+    `start` names a translator whose weights replace the initial ones wherever name and shape agree.
+    """
     if (output / FILE_NAME).exists() and not (output / CHECKPOINT).exists():
         raise InputError(f"{output} holds a translator but no run to resume. Choose a new folder.")
     if ":" in device:
@@ -130,29 +107,55 @@ def metatrain(
     corpus = read_corpus(data)
     if absent := sorted(set(recipe.exclude) - corpus.keys()):
         logger.warning("The recipe excludes tasks that %s lacks. Check their spelling: %s.", data, absent)
-    sampler = EpisodeSampler([corpus[name] for name in corpus if name not in recipe.exclude], recipe.episodes)
+    tasks = [corpus[name] for name in corpus if name not in recipe.exclude]
+    sampler = EpisodeSampler(tasks, recipe.episodes)
 
     accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")
-    backbone = Checkpoint(recipe.translator.backbone)
-    t5 = backbone.load(Precision.choose(recipe.precision, accelerator.device), backward=True)
-    tokenizer, fingerprint = Tokenizer(backbone.folder), backbone.fingerprint()
+    precision = Precision.choose(recipe.precision, accelerator.device)
+    backbone, origin = Checkpoint(recipe.translator.backbone), TranslatorFile.find(start) if start else None
+    fingerprint = backbone.fingerprint()
+    if origin and origin.header.backbone_fingerprint != fingerprint:
+        raise InputError(f"{start} is for another backbone than {recipe.translator.backbone}.")
+    engine = _initial_engine(recipe, backbone, precision, origin)
     # Without defaults, so that a setting added by a later release does not orphan older runs.
-    stated = recipe.model_dump(exclude_defaults=True)
-    inputs = json.dumps(
-        [stated, fingerprint, sampler.classes, sampler.pairs, sampler.weights], sort_keys=True
+    inputs = [recipe.model_dump(exclude_defaults=True), fingerprint, sampler.classes, sampler.pairs]
+    inputs += [sampler.weights, *([origin.fingerprint] if origin else [])]
+    identity = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    run = RunFolder(output, identity)
+
+    cache = None
+    if late := recipe.translator.late:
+        cache = StateCache(
+            engine, sampler.classes, output / "states", f"{fingerprint} {precision} {late.layers}"
+        )
+    if (stage := recipe.cheap) and cache and sampler.classes and not run.checkpoint.exists():
+        logger.info("The cheap stage comes first. It reads each task as it meets it.")
+        large = EpisodeSampler(tasks, stage.episodes(recipe.episodes))
+        cheap = CheapLoss(engine, large, stage.queries, cache)
+        optimizer = build_optimizer(cheap, recipe.rates)
+        train(accelerator, cheap, optimizer, stage.loop, RunFolder(output / "cheap", identity), lambda: None)
+    train(
+        accelerator,
+        EpisodeLoss(engine, sampler, recipe.mix, recipe.word_loss, cache),
+        build_optimizer(engine.translator, recipe.rates),
+        recipe.loop,
+        run,
+        export=lambda: save_translator(engine.translator, fingerprint, output),
+        on_step=on_step,
     )
-    run = RunFolder(output, hashlib.sha256(inputs.encode()).hexdigest())
+
+
+def _initial_engine(
+    recipe: MetatrainRecipe, backbone: Checkpoint, precision: Precision, origin: TranslatorFile | None
+) -> Engine:
+    t5, tokenizer = backbone.load(precision, backward=True), Tokenizer(backbone.folder)
     torch.manual_seed(recipe.loop.seed)
     settings = recipe.translator
     if Path(settings.backbone).is_dir():  # The run must find it from any working directory.
         settings = settings.model_copy(update={"backbone": str(backbone.folder.resolve())})
     translator = Translator.untrained(settings, t5, tokenizer)
-    train(
-        accelerator,
-        EpisodeLoss(Engine(t5, tokenizer, translator), sampler, recipe),
-        build_optimizer(translator, recipe.rates),
-        recipe.loop,
-        run,
-        export=lambda: save_translator(translator, fingerprint, output),
-        on_step=on_step,
-    )
+    if origin:
+        shapes = {name: tensor.shape for name, tensor in translator.state_dict().items()}
+        fitting = {name: t for name, t in origin.tensors.items() if shapes.get(name) == t.shape}
+        translator.load_state_dict(fitting, strict=False)
+    return Engine(t5, tokenizer, translator)

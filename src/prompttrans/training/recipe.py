@@ -17,6 +17,11 @@ def read_recipe(
     name: str | Path, command: str, kind: type[Recipe], changes: dict[str, Any] | None = None
 ) -> Recipe:
     """`changes`, from the command's options, replace the recipe's top-level settings."""
+    path, content = _read(name, command)
+    return check_settings(content | (changes or {}), kind, str(path))
+
+
+def _read(name: str | Path, command: str) -> tuple[Path, dict[str, Any]]:
     packaged = {path.stem: path for path in sorted((PACKAGED / command).glob("*.toml"))}
     path = packaged.get(str(name), Path(name))
     try:
@@ -27,7 +32,21 @@ def read_recipe(
         ) from error
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 TOML: {error}.") from error
-    return check_settings(content | (changes or {}), kind, str(path))
+    if "extends" not in content:
+        return path, content
+    if (parent := str(content.pop("extends"))) not in packaged:
+        raise InputError(f"{path} extends {parent}. It can extend one of: {', '.join(packaged)}.")
+    return path, _overlay(_read(parent, command)[1], content)
+
+
+def _overlay(old: Any, new: Any) -> Any:
+    """
+    >>> _overlay({"loop": {"steps": 9, "seed": 1}, "mix": [1]}, {"loop": {"steps": 3}, "mix": [2]})
+    {'loop': {'steps': 3, 'seed': 1}, 'mix': [2]}
+    """
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {key: _overlay(old.get(key), value) for key, value in new.items()}
+    return new
 
 
 def check_settings(content: dict[str, Any], kind: type[Recipe], place: str) -> Recipe:

@@ -1,0 +1,95 @@
+"""What meta-training minimises. The backbone is never a submodule, so no optimiser can reach it."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Literal
+
+import torch.nn.functional as F
+from pydantic import BaseModel, PositiveInt
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from prompttrans.data.episodes import Episode, EpisodeSampler
+from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
+from prompttrans.fewshot.readout import Evidence, Readout
+from prompttrans.fewshot.spec import Pattern, TaskSpec
+from prompttrans.fewshot.trie import MAX_NODES
+from prompttrans.training.state_cache import StateCache
+
+
+class EpisodeKind(BaseModel, frozen=True, extra="forbid"):
+    mode: Literal["classify", "generate"]
+    pattern: Pattern
+    queries: PositiveInt  # for each support set
+    steps: PositiveInt = 1  # in each turn
+
+
+class EpisodeLoss(nn.Module):
+    """End to end: gradients pass through the backbone."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        sampler: EpisodeSampler,
+        mix: Sequence[EpisodeKind],
+        word_loss: float,
+        cache: StateCache | None,
+    ):
+        super().__init__()
+        self.engine, self.sampler, self.word_loss = engine, sampler, word_loss
+        self.turns = [kind for kind in mix for _ in range(kind.steps)]
+        self.translator, self.cache = engine.translator, cache
+
+    def forward(self, step: int, rng: Random) -> Tensor:
+        kind = self.turns[step % len(self.turns)]
+        return (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
+
+    def _classification(self, kind: EpisodeKind, rng: Random) -> Tensor:
+        episode = self.sampler.classification(rng, kind.queries)
+        spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
+        known = self.cache.lower(episode.task) if self.cache else None
+        prompt = self.engine.prompt(spec, known=known)
+        texts = self.engine.anchor_texts(spec) + [text for text, _ in episode.queries]
+        evidence = self.engine.evidence(self.engine.rows(prompt, texts, known))[prompt]
+        return _readout_loss(self.engine, spec, episode, evidence, self.word_loss)
+
+    def _generation(self, kind: EpisodeKind, rng: Random) -> Tensor:
+        episode = self.sampler.generation(rng, kind.queries)
+        prompt = self.engine.prompt(
+            TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
+        )
+        inputs = self.engine.tokenize([text for text, _ in episode.queries], EXAMPLE_TOKENS, exact=True)
+        targets = self.engine.tokenize_outputs([output for _, output in episode.queries], EXAMPLE_TOKENS)
+        return self.engine.loss([Row(prompt, ids) for ids in inputs], targets)
+
+
+class CheapLoss(nn.Module):
+    """The pooler and the readout alone, on final states, which no class prompt has touched."""
+
+    def __init__(self, engine: Engine, sampler: EpisodeSampler, queries: int, cache: StateCache):
+        super().__init__()
+        self.engine, self.sampler, self.queries, self.cache = engine, sampler, queries, cache
+        self.pooler, self.readout = engine.translator.pooler, engine.translator.readout
+
+    def forward(self, step: int, rng: Random) -> Tensor:
+        episode = self.sampler.classification(rng, self.queries)
+        spec = TaskSpec(examples=tuple(episode.support), mode="classify")
+        texts = self.engine.anchor_texts(spec) + [text for text, _ in episode.queries]
+        prompt, found = self.cache.prompt(episode.task), self.cache.final(episode.task)
+        padded = pad_sequence([found[text] for text in texts], batch_first=True).float()
+        decoded, states = padded[:, :MAX_NODES], padded[:, MAX_NODES:]
+        assert prompt.trie
+        labels = sorted(self.sampler.classes[episode.task])
+        words = prompt.trie.scores(self.engine.t5, decoded)[:, [labels.index(label) for label in spec.labels]]
+        features = self.engine.features(self.engine.rows(prompt, texts), states, decoded)
+        return _readout_loss(self.engine, spec, episode, Evidence(features, words), word_loss=0.0)
+
+
+def _readout_loss(
+    engine: Engine, spec: TaskSpec, episode: Episode, evidence: Evidence, word_loss: float
+) -> Tensor:
+    """`evidence` has the spec's anchors and then the episode's queries."""
+    anchors, queries = evidence[: -len(episode.queries)], evidence[-len(episode.queries) :]
+    readout = Readout.fit(engine.translator.readout, anchors, engine.targets(spec))
+    gold = engine.targets(spec, episode.queries)
+    return F.cross_entropy(readout.logits(queries), gold) + word_loss * F.cross_entropy(queries.words, gold)

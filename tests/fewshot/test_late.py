@@ -1,0 +1,76 @@
+"""Classification in which the cue reads the row late, against one plain pass under the same masks."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from prompttrans import PromptTrans, TaskSpec
+from prompttrans.fewshot.context import NO_BLOCK
+from prompttrans.fewshot.engine import Row
+from prompttrans.t5.attention import mask_bias
+
+EXAMPLES = [("my card", "card"), ("the money", "card"), ("a parcel", "order"), ("shipping is", "order")]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory, tiny_backbone_dir, make_translator):
+    folder = make_translator(tmp_path_factory.mktemp("late"), tiny_backbone_dir, late={"layers": 1})
+    return PromptTrans.load(folder, "fp32")
+
+
+def prompt_for(engine, examples, **options):
+    return engine.prompt(TaskSpec.build(examples, mode="classify"), **options)
+
+
+def test_it_equals_a_plain_pass_whose_lower_layers_hide_the_row_from_the_cue(model):
+    engine, t5 = model.engine, model.engine.t5
+    prompt, text = prompt_for(engine, EXAMPLES, max_blocks=0), [5, 6, 7]
+    found = engine.look([Row(prompt, text), Row(prompt, [8] * 9)])[0][0]
+
+    before, [end] = prompt.cue.before, prompt.cue.after
+    ids = torch.tensor([[*before, end, *text, end]])  # The cue has an end mark that only it can see.
+    place = torch.arange(ids.shape[1])
+    in_row, kept, positions = (
+        place > len(before),
+        place != len(before),
+        (place - 1 * (place > len(before)))[None],
+    )
+    bias = t5.encoder.position_bias(positions, positions) + mask_bias(
+        torch.where(in_row[:, None], kept, ~in_row)
+    )
+    x = t5.encoder(engine.translator.embed(t5, ids, engine.translator.cue_prompt), bias, layers=slice(1))
+    plain = t5.encode(x[:, kept], kept[None, kept], slice(1, None))[0]
+    assert_close(found[: len(plain)], plain)
+
+
+def test_an_example_cannot_see_its_own_label(model):
+    prompts = [prompt_for(model.engine, [*EXAMPLES, ("refund", label)]) for label in ("card", "order")]
+    assert_close(*(prompt.context.cue_without(prompt.block_of("refund")) for prompt in prompts))
+    assert not torch.allclose(*(prompt.context.cue_without(NO_BLOCK) for prompt in prompts), atol=1e-3)
+
+
+def test_a_class_prompt_moves_its_own_name_and_nothing_else(model):
+    prompt = prompt_for(model.engine, EXAMPLES)
+    moved = (prompt.context.cue_without(NO_BLOCK) - prompt.context.cue.states).any(1).nonzero()[:, 0].tolist()
+    assert [prompt.cue.before[place] for place in moved] == model.engine.tokenize(["card order"], 9)[0]
+
+
+def test_tasks_of_any_kind_share_passes(model):
+    many = [(f"order {number}", f"label {number}") for number in range(20)]
+    tasks = [
+        model.compile(EXAMPLES),
+        model.compile(EXAMPLES, describe="the money is to a card"),
+        model.compile(EXAMPLES, pattern="joint"),
+        model.compile([*EXAMPLES, ("card and parcel", "card|order")], mode="multilabel"),
+        model.compile(many, mode="classify"),
+    ]
+    together = model.predict_many([(task, "my refund") for task in tasks])
+    for task, answer in zip(tasks, together, strict=True):
+        assert answer.probabilities == pytest.approx(task.predict(["my refund"])[0].probabilities, abs=1e-4)
+
+
+def test_a_prompt_without_the_label_list_outlasts_new_examples(model):
+    many = [(f"order {number}", f"label {number}") for number in range(20)]
+    task = model.compile(many, mode="classify")
+    grown = model.compile([*many, ("refund", "label 3")], mode="classify", previous=task)
+    assert grown.solver.prompt is task.solver.prompt
