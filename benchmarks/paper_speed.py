@@ -120,8 +120,9 @@ def main():
         for task in rng.sample(partition.test, 2):
             (trial,) = TaskPool(task).trials(args.shots, 1, QUERIES, seed=0)
             timed("our answers", ours.evaluate, trial)
-            for peer.model.batch in (1, QUERIES):
-                timed(peer.model.batch, peer.evaluate, trial)
+            for batch in (1, QUERIES):
+                peer.model.batch = batch
+                timed(batch, peer.evaluate, trial)
 
     for unit, count, own, theirs in [
         (f"a step of {BATCH} episodes", args.rounds, seconds["our step"], seconds["their step"]),

@@ -17,6 +17,7 @@ from prompttrans.data.metrics import group_ratios, score, wgmrg
         ("Classification-F1", list("aabx"), [["a"], ["a"], ["b"], ["b"]], 5 / 9),
         ("Rouge-L", ["the cat sat on the mat"], [["the cat lay on the mat"]], 0.8),
         ("Rouge-L", ["..."], [["the cat"]], 0),
+        ("Rouge-L", ["0 1"], [[" ".join(map(str, range(3998)))]], 0.001),  # one very long sentence
         ("Matthew-Correlation", ["acceptable", "stray"], [["acceptable"], ["unacceptable"]], 1),
         ("Pearson-Correlation", ["3", "2", "1"], [["1"], ["2"], ["3"]], -1),
         ("Pearson-Correlation", ["3", "two", "1"], [["1"], ["2"], ["3"]], math.nan),

@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+import weakref
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
+from accelerate import Accelerator
 from torch.testing import assert_close
 
 from prompttrans.cli.main import main
@@ -18,6 +20,7 @@ from prompttrans.experiments.paper import methods
 from prompttrans.experiments.paper.plan import plan_runs
 from prompttrans.experiments.paper.recipe import ReproduceRecipe
 from prompttrans.experiments.paper.reproduce import reproduce
+from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.training import metatrain
 from prompttrans.training.recipe import PACKAGED, read_recipe
 
@@ -74,6 +77,7 @@ def folder(tmp_path_factory, tiny_backbone_dir):
     for name in ("a", "b", "ag_news", "d&e"):
         rows = [f"{('card', 'parcel')[i % 2]} {name} {i}\t{('money', 'order')[i % 2]}\n" for i in range(48)]
         (folder / "tasks" / f"{name}.tsv").write_text("".join(rows))
+    (folder / "tasks" / "manifest.json").write_text('[{"name": "d&e", "family": "b"}]')
     (folder / "split.json").write_text('{"train": ["a", "b"], "test": ["ag_news", "d&e", "absent"]}')
     (folder / "recipe.toml").write_text(RECIPE.format(backbone=tiny_backbone_dir, folder=folder))
     return folder
@@ -125,7 +129,45 @@ def test_every_method_and_study_has_a_record_and_missing_tasks_are_named(done):
     assert next(r["tuned_parameters"] for r in found if r["method"] == "metaicl-pt") == 5 * 64
     page = (done / "report.html").read_text("utf-8")
     assert "only 2 of 3 tasks" in page and "test tasks of split: absent" in page and "37.7 (+0.0%)" in page
+    assert "share source text with training tasks: d&amp;e." in page
     assert {checkpoint(done, row)["step"] for row in TRAINED} == {3}
+
+
+def test_a_model_is_freed_before_the_next_is_loaded(folder, tmp_path, monkeypatch):
+    loaded, load = weakref.WeakSet(), Checkpoint.load
+
+    def load_alone(*args, **options):
+        assert not loaded
+        loaded.add(model := load(*args, **options))
+        return model
+
+    monkeypatch.setattr(Checkpoint, "load", load_alone)
+    assert run(folder, tmp_path, "--method=metaicl-pt", "--method=off-the-shelf") == 0
+    assert len(records(tmp_path)) == 4
+
+
+def test_scores_outlast_an_option_that_only_saves_memory(folder, done, tmp_path):
+    shutil.copytree(done / "scores", tmp_path / "scores")
+    recipe = edited(folder, tmp_path, ", checkpoint_gradients = true", "")
+    assert run(folder, tmp_path, recipe=recipe) == 0
+    assert records(tmp_path) == records(done) and not (tmp_path / "runs").exists()
+
+
+def test_new_weights_in_the_backbones_folder_are_noticed(
+    folder, tiny_backbone_dir, make_backbone, tmp_path, capsys
+):
+    backbone = shutil.copytree(tiny_backbone_dir, tmp_path / "t5")
+    recipe = edited(folder, tmp_path, str(tiny_backbone_dir), str(backbone))
+    assert run(folder, tmp_path, "--method=off-the-shelf", recipe=recipe) == 0
+    make_backbone(backbone, seed=1)
+    assert run(folder, tmp_path, "--method=off-the-shelf", recipe=recipe) == 2
+    assert "other settings (backbone_weights)" in capsys.readouterr().err
+
+
+def test_a_batch_that_the_processes_cannot_share_is_refused(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Accelerator, "num_processes", 3)
+    assert run(folder, tmp_path, "--method=metaicl-pt") == 2
+    assert "training.batch to a multiple of the 3 processes" in capsys.readouterr().err
 
 
 def test_the_score_files_alone_rebuild_the_report(folder, done, tmp_path):
@@ -186,6 +228,40 @@ def test_a_method_in_one_file_is_scored_and_permuting_breaks_it(folder, tmp_path
     assert permuted["avg"] < 90 and permuted["wgmrg"] == pytest.approx(permuted["avg"] - 100)
     (tmp_path / "mine.py").write_text(OWN_METHOD + "# edited")
     assert run(folder, tmp_path, recipe=recipe) == 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("(Method):", "(Method)", "mine.py, line 4"),
+        ("import Method", "import Methid", "cannot import name 'Methid'"),
+        ('known.get(query.split()[0], "")', "None", "one string for each"),
+        ("in question.queries]", "in []]", "one string for each"),
+        (
+            "meta_trained = True\n\n    def prepare(self, bench):",
+            "def prepare(self, bench):\n        bench.meta_train(None, [], None)",
+            "meta_trained = True",
+        ),
+    ],
+)
+def test_a_mistake_in_a_methods_file_is_named(folder, tmp_path, capsys, old, new, message):
+    (tmp_path / "mine.py").write_text(OWN_METHOD.replace(old, new))
+    recipe = edited(folder, tmp_path, "off-the-shelf = {}", f'mine.method = "{tmp_path}/mine.py"')
+    assert run(folder, tmp_path, "--method=mine", recipe=recipe) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_report_says_what_flatters_or_thins_a_score(tmp_path):
+    (data := tmp_path / "tasks").mkdir()
+    for name in ("emotion", "superglue-cb"):
+        (data / f"{name}.tsv").write_text("".join(f"{i}\t{i}\n" for i in range(32)))
+    pages = {}
+    for name in ("cpu", "compiled"):
+        reproduce(read_recipe(name, "reproduce", ReproduceRecipe), data, tmp_path / name, [], "cpu")
+        pages[name] = (tmp_path / name / "report.html").read_text("utf-8")
+    assert "fewer than 50 queries: superglue-cb." in pages["cpu"]
+    for note in ("SuperGLUE, the source of these test tasks: superglue-cb.", "steps of 8 episodes"):
+        assert note in pages["cpu"] and note not in pages["compiled"]
 
 
 def test_several_settings_share_a_report_and_small_tasks_are_named(folder, tmp_path):

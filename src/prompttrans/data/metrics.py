@@ -3,6 +3,7 @@
 import math
 import re
 import string
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
@@ -32,6 +33,8 @@ def _word_f1(prediction: str, reference: str) -> float:
 def _rouge_l(prediction: str, reference: str) -> float:
     if not all(text.strip(string.punctuation + " ") for text in (prediction, reference)):
         return 0.0
+    # The package recurses once for each word of a sentence, and text without full stops is one sentence.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), len(f"{prediction} {reference}".split()) + 500))
     return Rouge(metrics=["rouge-l"]).get_scores(prediction, reference)[0]["rouge-l"]["f"]
 
 

@@ -22,6 +22,14 @@ class Partition:
     missing_train: list[str]  # listed, but not in the corpus
     missing_test: list[str]
 
+    def gaps(self) -> list[str]:
+        """A sentence for each side that lacks tasks."""
+        return [
+            f"The data lack these {side} tasks of {self.name}: {', '.join(missing)}."
+            for side, missing in (("training", self.missing_train), ("test", self.missing_test))
+            if missing
+        ]
+
 
 class _Lists(BaseModel):
     train: list[str]

@@ -12,18 +12,13 @@ from prompttrans.experiments.paper.text_format import TextFormat
 from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
 from prompttrans.t5.attention import mask_bias
 from prompttrans.t5.checkpoint import Checkpoint
-from prompttrans.t5.config import EOS, PAD, T5Config
+from prompttrans.t5.config import EOS, PAD
 from prompttrans.t5.decoding import generate
 from prompttrans.t5.model import T5, Memory
+from prompttrans.t5.sizes import count_parameters
 from prompttrans.t5.tokenizer import Tokenizer, pad, unescape
 
 _DECODED_TOGETHER = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
-
-
-def count_parameters(config: T5Config) -> int:
-    """From the shape, because a frozen model holds kernels in place of parameters."""
-    with torch.device("meta"):
-        return sum(weight.numel() for weight in T5(config).parameters())
 
 
 class Backbone:

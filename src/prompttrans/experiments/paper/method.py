@@ -40,9 +40,7 @@ class Solver:
 class Method(BaseModel, frozen=True, extra="forbid"):
     """Its fields are the options that a recipe may give it."""
 
-    meta_trained: ClassVar[bool] = (
-        False  # so it depends on the training tasks, and joins Table 4 and Figure 5
-    )
+    meta_trained: ClassVar[bool] = False  # If so, it gets the training tasks, Table 4 and Figure 5.
 
     backbone: str  # the recipe's, unless the row names another
     partitions: list[str] = []  # to run in; none means all
@@ -80,5 +78,10 @@ def _import_file(path: Path, name: str) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader  # Every .py file has both.
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except SyntaxError as error:
+        raise InputError(f"{error.filename or path}, line {error.lineno}: {error.msg}.") from error
+    except ImportError as error:
+        raise InputError(f"Cannot load {path}: {error}.") from error
     return module

@@ -1,5 +1,6 @@
 """A recipe and a corpus, checked and spelt out as the runs to make. Nothing here loads a model."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -117,6 +118,8 @@ def _runs(recipe: ReproduceRecipe, column: Column, columns: Sequence[Column]) ->
         # Without defaults, so that an option added by a later release does not orphan older runs.
         identity = {"method": source or method_name}
         identity |= method.model_dump(exclude={"partitions"}, exclude_defaults=True)
+        if Path(method.backbone).is_dir():  # Unlike a published name, a folder may be trained again.
+            identity["backbone_weights"] = _sample_weights(Path(method.backbone))
         identity |= recipe.model_dump(include={"lengths", "precision", "seed"}, exclude_defaults=True)
         training = recipe.training.model_dump(exclude={"checkpoint_every"}, exclude_defaults=True)
         learning: Options = {"weight_decay": recipe.training.weight_decay}
@@ -128,3 +131,17 @@ def _runs(recipe: ReproduceRecipe, column: Column, columns: Sequence[Column]) ->
         changes = [re.sub(r"[^\w.=-]", "_", f"{key}={value}") for key, value in variant.items()]
         name = ".".join([row, *changes, home.name])
         yield Run(name, column, row, variant, Path(method_name).stem, method, identity | learning)
+
+
+def _sample_weights(folder: Path) -> str:
+    """A digest of 256 places in each file of weights, for a model of any kind and size."""
+    digest = hashlib.sha256()
+    try:
+        for path in sorted([*folder.glob("*.safetensors"), *folder.glob("*.bin")]):
+            with path.open("rb") as file:
+                for place in range(256):
+                    file.seek(path.stat().st_size * place // 256)
+                    digest.update(file.read(1024))
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename} ({error.strerror}).") from error
+    return digest.hexdigest()[:16]

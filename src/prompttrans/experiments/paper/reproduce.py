@@ -19,6 +19,7 @@ from prompttrans.experiments.paper.sections import report_sections
 from prompttrans.experiments.paper.workbench import Progress, Workbench
 from prompttrans.experiments.report import write_report
 from prompttrans.experiments.results import Record, Results
+from prompttrans.t5.process import tune_process
 from prompttrans.t5.projection import Precision
 from prompttrans.training.loop import start_accelerator
 
@@ -48,6 +49,7 @@ def reproduce(
     if ":" in device:
         raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
     accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")
+    tune_process()  # Here, so that a row's time does not depend on which rows ran before it.
     results, main = Results(output), accelerator.is_main_process
     pending: dict[str, Scoring] = {}
     for run in runs:
@@ -57,7 +59,8 @@ def reproduce(
                 pending.setdefault(scoring.name, scoring)
     accelerator.wait_for_everyone()  # All agree on what is pending before any of it is written.
     if main:
-        _warn_of_missing_tasks(runs, data)
+        for gap in dict.fromkeys(gap for run in runs for gap in run.column.partition.gaps()):
+            logger.warning("%s", gap)
 
     for run, scorings in groupby(pending.values(), lambda scoring: scoring.run):
         if run.method.needs_all_devices and accelerator.num_processes > 1:
@@ -73,11 +76,13 @@ def reproduce(
             folder=output / "runs" / run.name,
             identity=hashlib.sha256(identity.encode()).hexdigest(),
             data=data,
-            tasks=column.train,
+            # Other methods' scores are shared between partitions, so they must not depend on these.
+            tasks=column.train if run.method.meta_trained else [],
             shots=column.setting.shots,
             steps=column.steps,
         )
         _make_run(run, list(scorings), bench, results)
+        accelerator.free_memory()  # It holds on to every model that it has trained.
     if not main:
         return []
     outcomes = Outcomes(runs, results)
@@ -97,10 +102,3 @@ def _make_run(run: Run, scorings: list[Scoring], bench: Workbench, results: Resu
         result = score_solver(solver, scoring, bench)
         if main:
             results.keep(scoring.name, scoring.identity, result)
-
-
-def _warn_of_missing_tasks(runs: Sequence[Run], data: Path) -> None:
-    for name, partition in {run.column.partition.name: run.column.partition for run in runs}.items():
-        for side, missing in (("training", partition.missing_train), ("test", partition.missing_test)):
-            if missing:
-                logger.warning("%s lacks these %s tasks of %s: %s.", data, side, name, ", ".join(missing))

@@ -47,8 +47,8 @@ def _ask(solver: Solver, scoring: Scoring, bench: Workbench, pool: TaskPool) -> 
         torch.manual_seed(Random(f"{task.name} {number} {seed}").getrandbits(63))
         queries = [item.input for item in trials[number].queries]
         answers = solver.answer(Question(trials[number].support, queries, task.is_classification))
-        if len(answers) != len(queries):
-            raise InputError(f"{scoring.run.row} gave {len(answers)} answers to {len(queries)} queries.")
+        if len(answers) != len(queries) or not all(isinstance(answer, str) for answer in answers):
+            raise InputError(f"{scoring.run.row} must answer with one string for each query.")
         own.append((number, answers))
     predictions = [answer for _, answers in sorted(gather_object(own)) for answer in answers]
     seconds = time.perf_counter() - start

@@ -1,6 +1,7 @@
 """The report's sections, and the words around their tables and figures."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from prompttrans.experiments.paper import figures, published, tables
 from prompttrans.experiments.paper.claims import claims
@@ -9,6 +10,8 @@ from prompttrans.experiments.paper.plan import Column
 from prompttrans.experiments.paper.recipe import BASELINE, ReproduceRecipe
 from prompttrans.experiments.plots import Bars, Lines
 from prompttrans.experiments.report import Section, Table
+
+_T5_1_0 = re.compile(r"(.*/)?t5-(small|base|large|3b|11b)")
 
 
 def report_sections(recipe: ReproduceRecipe, outcomes: Outcomes) -> list[Section]:
@@ -40,11 +43,14 @@ def report_sections(recipe: ReproduceRecipe, outcomes: Outcomes) -> list[Section
 
 
 def _setup(recipe: ReproduceRecipe, outcomes: Outcomes) -> Table:
+    trained = {
+        run.column for run in outcomes.runs if run.method.meta_trained and run.method_name != "compiled"
+    }
     rows = [
         [
             tables.heading(column),
             str(len(column.train)),
-            f"{column.steps:,} steps of {recipe.training.batch} episodes",
+            f"{column.steps:,} steps of {recipe.training.batch} episodes" if column in trained else "",
             str(len(column.test)),
             f"{column.setting.support_sets} × {column.setting.queries}",
         ]
@@ -61,17 +67,34 @@ def _caveats(recipe: ReproduceRecipe, outcomes: Outcomes) -> list[str]:
         if run.method_name == "compiled":
             notes.append("The method compiled is not the paper's. It trains on episodes of its own recipe.")
     for column in outcomes.columns:
-        partition = column.partition
-        for side, missing in (("training", partition.missing_train), ("test", partition.missing_test)):
-            if missing:
-                notes.append(f"The data lack these {side} tasks of {partition.name}: {', '.join(missing)}.")
-        if small := [
-            p.task.name for p in column.train + column.test if len(p.examples) < column.setting.shots
-        ]:
-            notes.append(f"These tasks have fewer than {column.setting.shots} examples: {', '.join(small)}.")
+        notes += column.partition.gaps()
+        notes += [f"{note}: {', '.join(tasks)}." for note, tasks in _task_notes(outcomes, column) if tasks]
         if not all(pool.task.is_seeded for pool in column.test):
             notes.append("The data are not in CrossFit's official splits, so scores compare only roughly.")
     return list(dict.fromkeys(notes))
+
+
+def _task_notes(outcomes: Outcomes, column: Column) -> Iterator[tuple[str, list[str]]]:
+    """What may flatter or thin a score, and the tasks that it touches."""
+    partition, setting = column.partition, column.setting
+    families = {task.family for task in partition.train}
+    yield (
+        f"These test tasks of {partition.name} share source text with training tasks",
+        [task.name for task in partition.test if task.family in families],
+    )
+    if any(_T5_1_0.fullmatch(run.method.backbone) for run in outcomes.rows(column)):
+        yield (
+            "T5 1.0 was pre-trained on GLUE and SuperGLUE, the source of these test tasks",
+            [task.name for task in partition.test if task.name.startswith(("glue-", "superglue-"))],
+        )
+    yield (
+        f"These tasks have fewer than {setting.shots} examples",
+        [pool.task.name for pool in column.train + column.test if len(pool.examples) < setting.shots],
+    )
+    yield (
+        f"These tasks have fewer than {setting.queries} queries",
+        [pool.task.name for pool in column.test if len(pool.queries) < setting.queries],
+    )
 
 
 def _score_notes(outcomes: Outcomes) -> list[str]:
@@ -92,7 +115,8 @@ _READING = (
 )
 _TIMES = (
     "The paper's times are on eight A100s, with a new support set for every query. Queries that share a "
-    "support set also share its translation or fine-tuning."
+    "support set also share its translation or fine-tuning. Models that run through transformers answer one "
+    "query at a time, and without our int8 kernels."
 )
 _CLAIMS = (
     "A claim held if the whole interval of its margin is above zero, and did not if all of it is below. "

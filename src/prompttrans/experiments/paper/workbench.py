@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from prompttrans.data.episodes import Pair
 from prompttrans.data.trials import TaskPool
+from prompttrans.errors import InputError
 from prompttrans.experiments.paper.recipe import ReproduceRecipe
 from prompttrans.t5.projection import Precision
 from prompttrans.training.loop import LoopSettings, StepReport, train
@@ -38,7 +39,7 @@ class Workbench:
     folder: Path  # the run's own
     identity: str  # of all that training depends on
     data: Path
-    tasks: Sequence[TaskPool]  # for training
+    tasks: Sequence[TaskPool]  # for training; none unless the method is `meta_trained`
     shots: int
     steps: int
 
@@ -67,7 +68,12 @@ class Workbench:
 
         Every method meets the same episodes in the same order.
         """
-        training, optimizer = self.recipe.training, self.optimizer(rates)
+        training, processes = self.recipe.training, self.accelerator.num_processes
+        if not self.tasks:
+            raise InputError("A method that calls meta_train must set `meta_trained = True`.")
+        if training.batch % processes:
+            raise InputError(f"Set training.batch to a multiple of the {processes} processes.")
+        optimizer = self.optimizer(rates)
         learner.requires_grad_(False)
         tuned = [weight.requires_grad_() for group in optimizer.param_groups for weight in group["params"]]
         settings = LoopSettings(

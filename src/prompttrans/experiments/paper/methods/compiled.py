@@ -6,11 +6,11 @@ from pydantic import PositiveInt, computed_field
 
 from prompttrans.data.corpus import read_corpus
 from prompttrans.data.episodes import EpisodeSampler
-from prompttrans.experiments.paper.backbone import count_parameters
 from prompttrans.experiments.paper.method import Method, Question, Solver
 from prompttrans.experiments.paper.workbench import Workbench
 from prompttrans.fewshot.labels import merge_spellings
 from prompttrans.fewshot.model import PromptTrans
+from prompttrans.t5.sizes import count_parameters
 from prompttrans.training.metatrain import MetatrainRecipe, metatrain
 from prompttrans.training.recipe import read_recipe
 

@@ -1,6 +1,6 @@
 """MetaICL-Finetune: meta-train the whole backbone to read the examples as text."""
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from prompttrans.experiments.paper.backbone import Backbone
 from prompttrans.experiments.paper.method import Method, Solver
@@ -13,7 +13,8 @@ class MetaIclFinetune(Method, frozen=True):
 
     text_tokens: PositiveInt = 1024
     rate: PositiveFloat = 5e-5
-    checkpoint_gradients: bool = False  # less memory, for a third more time
+    # Less memory, for a third more time. The weights are the same, so a run resumes with or without it.
+    checkpoint_gradients: bool = Field(default=False, exclude=True)
 
     def prepare(self, bench: Workbench) -> Solver:
         checkpoint = Checkpoint(self.backbone)
