@@ -287,9 +287,12 @@ def test_the_compiled_row_trains_on_the_partitions_training_tasks_only(folder, t
     monkeypatch.setattr(
         metatrain, "EpisodeSampler", lambda tasks, *rest: seen.extend(tasks) or sampler(tasks, *rest)
     )
-    recipe = edited(folder, tmp_path, "off-the-shelf = {}", 'compiled = { recipe = "smoke", steps = 2 }')
+    (tiny := tmp_path / "tiny.toml").write_text(
+        'extends = "smoke"\ntranslator.late.layers = 1\ncheap.loop.steps = 1'
+    )
+    recipe = edited(folder, tmp_path, "off-the-shelf = {}", f'compiled = {{ recipe = "{tiny}", steps = 2 }}')
     assert run(folder, tmp_path, "--method=compiled", recipe=recipe) == 0
-    assert [task.name for task in seen] == ["a", "b"]
+    assert {task.name for task in seen} == {"a", "b"}
     assert {answer for own in predictions(tmp_path).values() for answer in own} == {"money", "order"}
 
 
