@@ -1,18 +1,13 @@
 """The `t5` commands."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from prompttrans.cli import clean, options
-from prompttrans.cli.console import progress_bar
-
-if TYPE_CHECKING:
-    from prompttrans.training.loop import StepReport
+from prompttrans.cli.console import progress_bar, step_bar
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +75,7 @@ def pretrain(
     from prompttrans.training.t5.settings import PretrainRecipe
 
     settings = _read(recipe, "pretrain", PretrainRecipe, tasks=task)
-    with _steps("Steps") as on_step:
+    with step_bar() as on_step:
         training.pretrain(settings, text, output, data, model, cache, device, on_step)
     log.info("Use the model with --model %s", output.resolve())
 
@@ -99,7 +94,7 @@ def finetune(
     from prompttrans.training.t5.settings import FinetuneRecipe
 
     settings = _read(recipe, "finetune", FinetuneRecipe, tasks=task)
-    with _steps("Steps") as on_step:
+    with step_bar() as on_step:
         history = training.finetune(settings, model, data, output, device, on_step)
     for name, step in history.best_steps().items():
         score = history.validation[step][name]
@@ -160,7 +155,7 @@ def ablate(
     from prompttrans.experiments.talk.variants import AblateRecipe
 
     settings = _read(recipe, "ablate", AblateRecipe, tables=table, seeds=seeds)
-    ablation = Ablation(settings, text, data, output, device, _steps)
+    ablation = Ablation(settings, text, data, output, device, step_bar)
     if not report_only:
         ablation.run()
     log.info("Wrote %s", ablation.report())
@@ -170,18 +165,3 @@ def _read(recipe: str, command: str, kind: Any, **options: object) -> Any:
     from prompttrans.training.recipe import read_recipe
 
     return read_recipe(recipe, command, kind, {name: value for name, value in options.items() if value})
-
-
-@contextmanager
-def _steps(description: str) -> Iterator[Callable[["StepReport"], None]]:
-    with ExitStack() as stack:
-        advance = None
-
-        def show(report: "StepReport") -> None:
-            nonlocal advance  # Only the first report tells how many steps a resumed run has left.
-            advance = advance or stack.enter_context(
-                progress_bar(description, report.steps - report.step + 1)
-            )
-            advance(1)
-
-        yield show
