@@ -170,6 +170,19 @@ def test_a_failed_run_resumes(clean, out, files_read, monkeypatch):
     assert texts_in(out) == KEPT and files_read == ["1.jsonl", "2.jsonl"]
 
 
+def test_an_input_with_no_pages_leaves_the_earlier_corpus(clean, out, tmp_path):
+    clean()
+    (wrong := tmp_path / "tickets.jsonl").write_text('{"body": "No page."}\n')
+    assert "holds no pages" in clean(status=2, source=wrong).err
+    assert texts_in(out) == KEPT and (out / "report.json").exists()
+
+
+def test_a_linked_folder_is_not_left_out_in_silence(clean, crawl, tmp_path):
+    (tmp_path / "more").mkdir()
+    (crawl / "more").symlink_to(tmp_path / "more")
+    assert "more is a link to a folder" in clean().err
+
+
 def test_refusals_lose_nothing(clean, crawl, out, tmp_path):
     clean()
     (tmp_path / "empty.txt").touch()

@@ -5,7 +5,7 @@ import re
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -33,12 +33,16 @@ def clean(inputs: Sequence[Path], output: Path, options: Options, executor: Exec
         with _lock(plan):
             plan_file = _prepare(plan, options)
             _run(stages.ApplyRules(plan_file), executor)
+            _require_pages(plan)
             _run(stages.FindDuplicateUrls(plan_file), executor)
             if not plan.unfiltered:
                 _run(stages.HashLines(plan_file), executor)
                 _run(stages.FindDuplicateLines(plan_file), executor)
-            _run(last := stages.WritePages(plan_file), executor)
-            return _report(plan, last)
+            _clear_output(last := stages.WritePages(plan_file))
+            _run(last, executor)
+            total = _total(map(last.counts_file, range(len(plan.shards))))
+            stages.write_counts(total, output / REPORT)
+            return total
     except (OSError, sqlite3.OperationalError) as error:
         raise InputError(f"{error}. Finished work is kept for a rerun.") from error
 
@@ -70,16 +74,10 @@ def _prepare(plan: Plan, options: Options) -> Path:
     # Workers of a run that was killed may live on. With its folder gone, they can publish nothing.
     for path in [*plan.work.glob("*/.*"), *stale]:  # The first are that run's drafts.
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    (plan.output / REPORT).unlink(missing_ok=True)
-    plan_file = plan.folder / "plan"
-    if not plan_file.exists():
-        for path in [*plan.output.glob("c4-*"), *(plan.output / VALIDATION_FOLDER).glob("c4-*")]:
-            if _OUTPUT_NAME.fullmatch(path.name):
-                path.unlink()
 
     for folder in [plan.folder, *plan.shard_folders, plan.output / VALIDATION_FOLDER]:
         folder.mkdir(exist_ok=True)
-    with atomic_path(plan_file) as draft:
+    with atomic_path(plan_file := plan.folder / "plan") as draft:
         draft.write_text(plan.model_dump_json(), "utf-8")
     return plan_file
 
@@ -112,15 +110,30 @@ def _run(stage: stages.Stage, make_executor: Executor) -> None:
         )
 
 
-def _report(plan: Plan, last: stages.WritePages) -> Counts:
-    total = Counts()
-    for shard in range(len(plan.shards)):
-        total.add(stages.read_counts(last.counts_file(shard)))
-    if not total.pages.total():
+def _require_pages(plan: Plan) -> None:
+    total = _total(folder / "counts" for folder in plan.shard_folders)
+    if not total.pages.total() and not any(
+        (folder / "pages").stat().st_size for folder in plan.shard_folders
+    ):
         raise InputError(
             "The input holds no pages. They are the conversion records of WET, the HTML responses of WARC, "
             'or UTF-8 lines such as {"url": "...", "text": "..."}.'
             + "".join(f"\n{d}" for d in total.damage[:3])
         )
-    stages.write_counts(total, plan.output / REPORT)
+
+
+def _clear_output(last: stages.WritePages) -> None:
+    """As late as can be, so that a run on the wrong input does not cost the corpus of an earlier one."""
+    plan = last.plan
+    current = {path for shard, done in enumerate(last.finished()) if done for path in plan.outputs(shard)}
+    (plan.output / REPORT).unlink(missing_ok=True)
+    for path in [*plan.output.glob("c4-*"), *(plan.output / VALIDATION_FOLDER).glob("c4-*")]:
+        if _OUTPUT_NAME.fullmatch(path.name) and path not in current:
+            path.unlink()
+
+
+def _total(files: Iterable[Path]) -> Counts:
+    total = Counts()
+    for file in files:
+        total.add(stages.read_counts(file))
     return total

@@ -40,12 +40,15 @@ def find_inputs(paths: Sequence[Path], output: Path) -> list[Path]:
 
 
 def _files_in(folder: Path, output: Path) -> list[Path]:
-    files = [
+    paths = [
         path
         for path in sorted(folder.rglob("*"))
-        if not (path.is_dir() or path.is_relative_to(output))
+        if not path.is_relative_to(output)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
+    for link in (path for path in paths if path.is_symlink() and path.is_dir()):
+        log.warning("%s is a link to a folder, and is left out. Name it as an input to read it.", link)
+    files = [path for path in paths if not path.is_dir()]
     others = [path for path in files if not _NAME.search(path.name)]
     if len(others) == len(files):
         raise InputError(f"{folder} holds no file whose name ends in {_KINDS}.")
