@@ -45,6 +45,6 @@ def pretraining():
         "batch_tokens": 96,
         "validation_rows": 0,
         "model": {"size": "tiny", "layers": 1, "d_model": 32, "d_ff": 32, "d_kv": 8, "heads": 2},
-        "vocabulary": {"size": 64, "sentinels": 10},
+        "vocabulary": {"size": 128, "sentinels": 10},
         "loop": {"steps": 2, "precision": "fp32"},
     }

@@ -1,13 +1,16 @@
 import json
+import shutil
 from contextlib import contextmanager
 
 import pytest
 
+from prompttrans import InputError
 from prompttrans.data.t5.tasks import TaskSettings
 from prompttrans.experiments.talk.ablate import Ablation
 from prompttrans.experiments.talk.variants import AblateRecipe, members_of, talk_tables
 from prompttrans.t5.sizes import count_parameters
-from prompttrans.training.recipe import read_recipe
+from prompttrans.training.recipe import check_settings, read_recipe
+from prompttrans.training.t5.settings import PretrainRecipe
 
 BENCHMARKS = {"A": [TaskSettings(name="a")], "B": [TaskSettings(name="b")]}
 
@@ -23,7 +26,7 @@ def test_every_row_of_every_table_is_possible_and_distinct(recipe):
         rows = members(table, recipe)
         assert len({json.dumps([member.whole() for member in row]) for row in rows}) == len(rows)
         for stage in (row[0].pretrain for row in rows):
-            stage.objective.check(stage.objective.raw_length(stage.input_tokens), 100)
+            stage.check_objective(100)
 
 
 def test_rows_have_the_talks_settings():
@@ -42,6 +45,54 @@ def test_rows_have_the_talks_settings():
     counts = [count_parameters(row[0].pretrain.model.config(32_100)) for row in members("architectures")]
     assert [round(count / 1e6) for count in counts] == [223, 138, 124, 110, 110]
     assert members("final")[2][0].pretrain.loop.steps == 1_000_000
+
+
+def test_multi_task_rows_read_as_much_of_a_task_as_the_others():
+    plain, *mixed = (row[0] for row in members("strategies", "tiny"))
+    assert plain.pretrain.input_tokens < plain.finetune.input_tokens
+    for member in mixed:
+        assert member.pretrain.input_tokens == plain.finetune.input_tokens
+        assert member.pretrain.passage_limit == plain.pretrain.passage_limit
+
+
+def test_the_tiny_study_pretrains_with_the_tiny_recipe():
+    assert read_recipe("tiny", "ablate", AblateRecipe).pretrain == read_recipe(
+        "tiny", "pretrain", PretrainRecipe
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"custom": [{"name": "a"}, {"name": "a", "steps": 2}]}, "one name"),
+        ({"custom": [{"name": "a", "published": [1]}]}, "at least 7"),
+        ({"benchmarks": {"A": ["first"], "B": [{"name": "first", "metric": "BLEU"}]}}, "different settings"),
+    ],
+)
+def test_a_study_that_would_mix_things_up_is_refused(text, data, tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        Ablation(check_settings(settings, AblateRecipe, "recipe"), text, data, tmp_path)
+
+
+def test_no_score_outlives_the_rows_it_was_trained_on(pretraining, text, data, tmp_path):
+    data = shutil.copytree(data, tmp_path / "data")
+    recipe = AblateRecipe(
+        custom=[{"name": "Mixed", "strategy": "multi-task"}],
+        benchmarks={"A": ["first"], "B": ["glue-sst2"]},
+        pretrain=pretraining,
+        finetune={"output_tokens": 4, "validation_rows": 0, "loop": {"steps": 1}},
+    )
+
+    def run():
+        Ablation(recipe, text, data, tmp_path, "cpu").run()
+
+    run()
+    (data / "glue-sst2/train.tsv").write_text("money\tpositive\n")
+    with pytest.raises(InputError, match="rows of glue-sst2"):
+        run()
+    shutil.rmtree(tmp_path / "scores")
+    run()
+    assert len(list((tmp_path / "runs").iterdir())) == 2
 
 
 def test_a_study_shares_runs_resumes_and_reports(pretraining, text, data, tmp_path):

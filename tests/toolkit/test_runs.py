@@ -1,6 +1,8 @@
 """Pre-training and fine-tuning from end to end."""
 
 import json
+import shutil
+import string
 import subprocess
 import sys
 from pathlib import Path
@@ -13,15 +15,17 @@ from torch.testing import assert_close
 
 from prompttrans import InputError, PromptTrans
 from prompttrans.cli.main import main
+from prompttrans.data.t5.formats import FORMATS
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.config import EOS
 from prompttrans.t5.sizes import ModelSettings, count_parameters, new_model
-from prompttrans.t5.text_model import TextModel
+from prompttrans.t5.text_model import TextModel, encode_texts
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.training.recipe import PACKAGED, read_recipe
 from prompttrans.training.t5.finetune import finetune
 from prompttrans.training.t5.history import History
 from prompttrans.training.t5.pretrain import pretrain
+from prompttrans.training.t5.scoring import tasks_to_score
 from prompttrans.training.t5.settings import FinetuneRecipe, PretrainRecipe
 
 TWO_PROCESSES = """
@@ -122,20 +126,46 @@ def test_a_trained_vocabulary_has_t5s_layout(run):
     tokenizer = Tokenizer(run)
     assert tokenizer.sentinels == list(range(tokenizer.size - 1, tokenizer.size - 11, -1))
     assert tokenizer.control == {0, 1, 2, *tokenizer.sentinels}
+    assert all(map(tokenizer.spells, string.ascii_letters + string.digits + string.punctuation))
+
+
+def test_a_small_vocabulary_has_room_for_the_longest_label(run):
+    (label,) = encode_texts(Tokenizer(run), ["not_entailment"], 99, escaped=True)
+    assert len(label) <= FORMATS["glue-rte"].output_tokens
+
+
+def test_a_best_checkpoint_alone_knows_its_tasks_prefixes(run, data):
+    best = History.read(run).best_model(run, "first")
+    assert best != run
+    assert tasks_to_score(best, ["first"], data)[0].settings.prefix == "first:"
+
+
+def test_scoring_the_rows_that_chose_the_checkpoint_is_pointed_out(run, data, capsys):
+    for options, warned in ((["--split", "dev"], True), (["--split", "dev", "--last"], False), ([], False)):
+        command("evaluate", "--model", run, "--data", data, "--task", "first", *options)
+        assert ("flatter" in capsys.readouterr().err) == warned
+
+
+def test_a_run_refuses_other_dev_rows(run, recipe, text, data, tmp_path):
+    shutil.copytree(data, tmp_path, dirs_exist_ok=True)
+    pretrain(recipe, text, run, tmp_path, device="cpu")
+    (tmp_path / "first/dev.tsv").write_text("my card\tmy\n")
+    with pytest.raises(InputError, match="other data"):
+        pretrain(recipe, text, run, tmp_path, device="cpu")
 
 
 @pytest.mark.parametrize("architecture", ["encoder-decoder", "prefix-lm"])
 def test_a_users_own_rows_are_learnt_to_the_letter(pretraining, text, tmp_path, capsys, architecture):
     start = PretrainRecipe(**pretraining | {"model": pretraining["model"] | {"architecture": architecture}})
     pretrain(start, text, tmp_path / "start", device="cpu")
-    (rows := tmp_path / "rows.csv").write_text("input,target\nmy card,{b}\nthe parcel,order\n")
+    (rows := tmp_path / "rows.csv").write_text("input,target\nmy card,ñ\nthe parcel,order\n")
     (recipe := tmp_path / "recipe.toml").write_text(
         "rate = 0.05\nbatch_tokens = 40\ndropout = 0\nloop.steps = 80"
     )
     command("finetune", recipe, "--model", tmp_path / "start", "--data", rows, "-o", tmp_path / "run")
-    command("generate", "--model", tmp_path / "run", "my card", "the parcel")
+    command("generate", "--model", tmp_path / "run", "my\ncard", "the parcel")
     command("evaluate", *["--model", tmp_path / "run"] * 2, "--data", rows, "--beams", 2)
-    assert capsys.readouterr().out == "{b}\norder\nrows\texact\t100.00\nrows\tF1\t100.00\n"
+    assert capsys.readouterr().out == "ñ\norder\nrows\texact\t100.00\nrows\tF1\t100.00\n"
 
 
 def test_each_task_keeps_its_best_checkpoint(tmp_path):
@@ -184,7 +214,7 @@ def test_no_model_or_other_run_is_overwritten(run, recipe, text, data, tiny_back
     ],
 )
 def test_impossible_objectives_are_refused_before_any_work(text, tmp_path, capsys, objective, message):
-    (recipe := tmp_path / "recipe.toml").write_text(f"objective = {objective}\nvocabulary.size = 64")
+    (recipe := tmp_path / "recipe.toml").write_text(f"objective = {objective}\nvocabulary.size = 128")
     command("pretrain", recipe, "--text", text, "-o", tmp_path / "run", status="2")
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()

@@ -121,6 +121,19 @@ def test_fields_and_crossfit_text_give_the_same_pair(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "row", "target"),
+    [
+        ("nq_open", {"question": "When?", "answer": [1990]}, "1990"),
+        ("nq_open", {"question": "How many?", "answer": 0}, "0"),
+        ("wmt-en_de", {"en": "Seven", "de": 7}, "7"),
+        ("cnn_dailymail", {"article": "Long.", "highlights": "One .\nTwo ."}, "One . Two ."),
+    ],
+)
+def test_targets_are_one_line_of_text(name, row, target):
+    assert FORMATS[name].convert(row).targets == (target,)
+
+
 def test_record_trains_on_every_answer_and_wsc_on_true_referents(tmp_path):
     write(tmp_path / "superglue-record/train.jsonl", [ROW])
     write(tmp_path / "superglue-wsc/train.jsonl", [ROW, ROW | {"label": 0, "span1_text": "Bo"}])
@@ -151,6 +164,7 @@ def test_a_users_own_file_is_a_task(tmp_path, name, content):
         ("glue-rte.tsv", "a\tentailment\n", "not in CrossFit's form"),
         ("glue-sst2.jsonl", [{"sentence": "a", "label": -1}], "label -1 is not one of"),
         ("glue-sst2.jsonl", [{"words": "a", "label": 1}], "lacks the field 'sentence'"),
+        ("glue-sst2.jsonl", [{"sentence": None, "label": 1}], "is null"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, name, content, message):

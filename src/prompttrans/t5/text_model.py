@@ -69,6 +69,7 @@ class TextModel:
         decoding: Decoding = Decoding(),  # noqa: B008
         on_progress: Callable[[int], object] | None = None,
     ) -> list[str]:
+        texts = [" ".join(text.split()) for text in texts]  # As in training, where no line break is escaped.
         inputs = encode_texts(self.tokenizer, texts, decoding.input_tokens, self.escaped)
         outputs = [""] * len(texts)
         for batch in _batches([len(ids) for ids in inputs], decoding):

@@ -19,6 +19,8 @@ from prompttrans.t5.tokenizer import sentinel
 
 FILE_NAME = "tokenizer.json"
 _SAMPLED_LINES, _LINE_CHARACTERS = 500_000, 2000  # The trainer holds its sample in memory.
+# Tasks are full of signs that prose hardly has, and the escape for one takes five tokens or more.
+_ASCII = string.ascii_letters + string.digits + string.punctuation
 
 
 def train_vocabulary(lines: Iterable[str], size: int, sentinels: int, folder: Path) -> None:
@@ -43,7 +45,7 @@ def train_vocabulary(lines: Iterable[str], size: int, sentinels: int, folder: Pa
             unk_id=UNKNOWN,
             bos_id=-1,
             normalization_rule_name="nfkc",
-            required_chars=string.digits + "&#;",  # Any other character can be escaped with these.
+            required_chars=_ASCII,
             input_sentence_size=_SAMPLED_LINES,
             max_sentence_length=4 * _LINE_CHARACTERS,
             num_threads=torch.get_num_threads(),

@@ -8,9 +8,10 @@ from typing import Any
 
 from prompttrans.data.t5 import metrics
 from prompttrans.data.t5.metrics import Metric, Pair, Scores
+from prompttrans.tables.table import as_text
 
 Row = Mapping[str, Any]
-_LABEL_TOKENS = 8
+_LABEL_TOKENS = 24  # enough to spell `not_entailment` a character at a time, its `_` escaped
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,15 @@ class Format:
         return scores[self.headline] if self.headline else fmean(scores.values()), scores
 
 
+def _text(cell: Any) -> str:
+    """A number is text too, but an absent value is not the word `None`."""
+    if cell is None:
+        raise ValueError("one of its fields is null")
+    return as_text(cell)
+
+
 def _fields(name: str, row: Row, fields: str) -> str:
-    return " ".join([name, *(f"{field}: {row[field]}" for field in fields.split())])
+    return " ".join([name, *(f"{field}: {_text(row[field])}" for field in fields.split())])
 
 
 def _label(value: Any, labels: Sequence[str]) -> str:
@@ -87,9 +95,9 @@ def _answers(row: Row) -> tuple[str, ...]:
     found = row.get("answers", row.get("answer"))
     if isinstance(found, Mapping):  # SQuAD's, or TriviaQA's
         found = found["text"] if "text" in found else [found["value"], *found["aliases"]]
-    if not found:
+    if found in (None, "", []):
         raise ValueError("it has no answers")
-    return (found,) if isinstance(found, str) else tuple(found)
+    return tuple(map(_text, found if isinstance(found, list) else [found]))
 
 
 def _squad(row: Row) -> Pair:
@@ -102,7 +110,7 @@ def _squad(row: Row) -> Pair:
 
 def _closed_book(source: tuple[str, str | None], public_test: bool = False) -> Format:
     def convert(row: Row) -> Pair:
-        return Pair(f"trivia question: {row['question']}", _answers(row))
+        return Pair(f"trivia question: {_text(row['question'])}", _answers(row))
 
     return Format(
         convert, [metrics.squad], source, "(?:question: )?(?P<question>.*)", "EM", public_test=public_test
@@ -110,13 +118,17 @@ def _closed_book(source: tuple[str, str | None], public_test: bool = False) -> F
 
 
 def _summary(row: Row) -> Pair:
-    return Pair(f"summarize: {row['article']}", (row.get("highlights") or row["label"],))
+    summary = _text(row.get("highlights") or row["label"])
+    return Pair(
+        f"summarize: {_text(row['article'])}", (" ".join(summary.split()),)
+    )  # T5 wrote no line breaks.
 
 
 def _translation(source: str, code: str, language: str) -> Format:
     def convert(row: Row) -> Pair:
         texts = row.get("translation", row)
-        return Pair(f"translate English to {language}: {texts['en']}", (row.get("label") or texts[code],))
+        english, target = _text(texts["en"]), _text(row.get("label") or texts[code])
+        return Pair(f"translate English to {language}: {english}", (target,))
 
     return Format(convert, [metrics.bleu], (source, f"{code}-en"), "(?P<en>.*)", public_test=True)
 

@@ -1,5 +1,7 @@
 """Text-to-text tasks, found in local files or through `datasets`."""
 
+import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +24,7 @@ from prompttrans.tables.table import as_text, plain_name
 _METRICS = {"exact": metrics.exact, "SQuAD": metrics.squad, "BLEU": metrics.bleu, "ROUGE": metrics.rouge} | {
     name: metrics.crossfit(name) for name in METRICS
 }
+_SPLITS = "train", "dev", "test"
 _INPUTS, _TARGETS = ("input", "inputs", "source", "text"), ("target", "targets", "output", "label")
 
 
@@ -78,6 +81,14 @@ class Task:
                 yield from (
                     (pair.input, target) for target in pair.targets[: None if self.format.every_target else 1]
                 )
+
+    def fingerprint(self) -> str:
+        """Of the rows of every split."""
+        digest = hashlib.sha256()
+        for split in _SPLITS:
+            for pair in self.read(split):
+                digest.update(json.dumps([split, vars(pair)]).encode())
+        return digest.hexdigest()[:16]
 
     def sample(self, split: str, count: int | None) -> list[Pair]:
         """The same `count` rows, or whole questions, each time."""
@@ -140,7 +151,7 @@ def told_apart(tasks: Sequence[Task]) -> list[Task]:
 
 
 def _has_splits(folder: Path) -> bool:
-    return any(split_file(folder, split) for split in ("train", "dev", "test"))
+    return any(split_file(folder, split) for split in _SPLITS)
 
 
 def _talks_format(settings: TaskSettings) -> Format | None:
@@ -156,7 +167,7 @@ def _from_datasets(settings: TaskSettings) -> Task:
             f"{settings.name} is not one of the talk's tasks. Give --data, or a `dataset` for it."
         )
     rows = partial(dataset_rows, *source, known is None or known.public_test)
-    return Task(settings, known or _own_format(settings, None), rows, known is not None)
+    return Task(settings, known or _own_format(settings), rows, known is not None)
 
 
 def _from_files(settings: TaskSettings, path: Path | None, entry: CorpusTask | None) -> Task:
@@ -173,7 +184,9 @@ def _from_files(settings: TaskSettings, path: Path | None, entry: CorpusTask | N
             return Task(settings, known, rows, True)
         if known.pattern:  # The others' CrossFit text has lost some of their fields.
             return Task(settings, replace(known, convert=partial(_from_text, known)), rows, True)
-    return Task(settings, _own_format(settings, entry.metric if entry else None), rows, False)
+    if entry and not settings.metric:  # Stated, so that a stored score knows its metric.
+        settings = settings.model_copy(update={"metric": entry.metric})
+    return Task(settings, _own_format(settings), rows, False)
 
 
 def _from_text(known: Format, row: Row) -> Pair:
@@ -184,7 +197,7 @@ def _from_text(known: Format, row: Row) -> Pair:
     return known.convert(match.groupdict() | {"label": row["targets"][0], "answers": row["targets"]})
 
 
-def _own_format(settings: TaskSettings, listed_metric: str | None) -> Format:
+def _own_format(settings: TaskSettings) -> Format:
     def cell(row: Row, named: str | None, usual: Sequence[str]) -> Any:
         columns = {plain_name(column): value for column, value in row.items()}
         for name in [plain_name(named)] if named else usual:
@@ -201,6 +214,6 @@ def _own_format(settings: TaskSettings, listed_metric: str | None) -> Format:
             raise ValueError("its input or its target is empty. Fill it in, or delete the row")
         return Pair(text, targets)
 
-    if (metric := settings.metric or listed_metric or "exact") not in _METRICS:
+    if (metric := settings.metric or "exact") not in _METRICS:
         raise InputError(f"{settings.name}: there is no metric {metric}. Use one of {', '.join(_METRICS)}.")
     return Format(convert, [_METRICS[metric]])

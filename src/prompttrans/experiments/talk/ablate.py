@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from prompttrans.data.t5.metrics import Pair
 from prompttrans.data.t5.tasks import Task, find_tasks, told_apart
 from prompttrans.data.t5.text import TextCorpus
 from prompttrans.errors import InputError
@@ -71,16 +71,11 @@ class Ablation:
         self.benchmarks = _find_benchmarks(recipe, data)
         self.results, self.cache = Results(output), output / "cache"
         self.vocabulary = find_vocabulary(recipe.pretrain.vocabulary, self.corpora[None], self.cache)
-        self.tested = {
-            column: digest(
-                [[[pair.input, pair.targets] for pair in _test_rows(task, recipe)] for task in tasks]
-            )
-            for column, tasks in self.benchmarks.items()
-        }
+        self.tokenizer = Tokenizer(self.vocabulary)
+        self.fingerprints = {task.name: task.fingerprint() for task in chain(*self.benchmarks.values())}
         self.cells = list(self._cells())
-        sentinels = len(Tokenizer(self.vocabulary).sentinels)
-        for stage in (cell.members[0].pretrain for cell in self.cells if cell.seed == 0):
-            stage.objective.check(stage.objective.raw_length(stage.input_tokens), sentinels)
+        for cell in self.cells:
+            cell.members[0].pretrain.check_objective(len(self.tokenizer.sentinels))
 
     def _cells(self) -> Iterator[Cell]:
         """Seed by seed, so that an unfinished study has whole tables."""
@@ -114,7 +109,16 @@ class Ablation:
         return write_talk_report(self.results.folder, self.recipe, self.benchmarks, records)
 
     def _inputs(self, cell: Cell) -> Record:
-        return {"text": self.corpora[cell.row.corpus].fingerprint, "test rows": self.tested[cell.column]}
+        """What a score depends on, beside the settings that its name stands for."""
+        own = {f"rows of {task.name}": self.fingerprints[task.name] for task in self.benchmarks[cell.column]}
+        return self._pretraining_data(cell.members[0]) | own | {"test_rows": self.recipe.test_rows}
+
+    def _pretraining_data(self, member: Member) -> Record:
+        mixed = {f"rows of {task.name}": self.fingerprints[task.name] for task in member.pretrain.tasks}
+        return {
+            "text": self.corpora[member.corpus].fingerprint,
+            "vocabulary": self.tokenizer.fingerprint,
+        } | mixed
 
     def _lock(self, name: str, timeout: int = -1) -> FileLock:
         return FileLock(self.cache / f"{name}.lock", timeout)
@@ -135,8 +139,8 @@ class Ablation:
         }
 
     def _train(self, member: Member, label: str, column: str) -> Path:
-        corpus = self.corpora[member.corpus]
-        start = self.results.folder / "runs" / f"pretrain-{digest(member.start(), corpus.fingerprint)}"
+        corpus, name = self.corpora[member.corpus], digest(member.start(), self._pretraining_data(member))
+        start = self.results.folder / "runs" / f"pretrain-{name}"
         # Every row reads with the one vocabulary, whatever its text.
         stage = member.pretrain.model_copy(
             update={"vocabulary": VocabularySettings(source=str(self.vocabulary))}
@@ -150,7 +154,7 @@ class Ablation:
             elif not (start / "config.json").exists():
                 start.mkdir(parents=True, exist_ok=True)
                 copy_vocabulary(self.vocabulary, start)
-                save_t5(new_model(stage.model.config(Tokenizer(start).size), stage.loop.seed), start)
+                save_t5(new_model(stage.model.config(self.tokenizer.size), stage.loop.seed), start)
         if member.finetune is None:
             return start
         run = start.with_name(f"finetune-{digest(member.whole(), start.name)}")
@@ -164,12 +168,13 @@ def _find_benchmarks(recipe: AblateRecipe, data: Path | None) -> dict[str, list[
         task.name: [task] for task in find_tasks([], data)[: recipe.finetune.max_tasks]
     }
     # A task has one prefix in every run, so that multi-task training and fine-tuning agree.
-    distinct = {task.name: task for tasks in columns.values() for task in tasks}
+    distinct: dict[str, Task] = {}
+    for task in chain(*columns.values()):
+        if distinct.setdefault(task.name, task).settings != task.settings:
+            raise InputError(
+                f"{task.name} has different settings in two benchmarks. Give it the same in both."
+            )
+        if next(task.read("test"), None) is None:
+            raise InputError(f"{task.name} has no test rows. Add them, or leave the task out.")
     named = {task.name: task for task in told_apart(list(distinct.values()))}
     return {column: [named[task.name] for task in tasks] for column, tasks in columns.items()}
-
-
-def _test_rows(task: Task, recipe: AblateRecipe) -> list[Pair]:
-    if not (pairs := task.sample("test", recipe.test_rows)):
-        raise InputError(f"{task.name} has no test rows. Add them, or leave the task out.")
-    return pairs

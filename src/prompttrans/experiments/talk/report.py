@@ -42,15 +42,16 @@ def _method(recipe: AblateRecipe, benchmarks: Mapping[str, Sequence[Task]]) -> S
         for stage in (recipe.pretrain, recipe.finetune)
     )
     shape = ", ".join(f"{name} {value}" for name, value in recipe.pretrain.model.shape().items())
+    tested = f"at most {recipe.test_rows:,} of its" if recipe.test_rows else "its"
     paragraphs = [
         f"The baseline ({shape}) is pre-trained with {recipe.pretrain.objective.name} for {pre}, and then "
         f"fine-tuned on each column's tasks for {fine}. Each task's checkpoint is chosen on its dev rows and "
-        "scored on its test rows.",
+        f"scored on {tested} test rows.",
         "A cell is the mean over its tasks and seeds, with a bootstrap interval over the seeds; with few "
         "seeds that is little more than their range. The talk's figures are for its own sizes, and stand "
         "only beside columns that have all of its tasks.",
     ]
-    if recipe.examples_scale != 1:
+    if recipe.examples_scale != 1 and "mixing" in recipe.chosen():
         paragraphs.append(f"Each K is {recipe.examples_scale:g} times the one that its row names.")
     rows = [[column, ", ".join(task.name for task in tasks)] for column, tasks in benchmarks.items()]
     return Section("Method", [*paragraphs, Table(["Column", "Tasks"], rows)])

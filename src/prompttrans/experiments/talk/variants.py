@@ -8,13 +8,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validator
 
+from prompttrans.data.t5.formats import BENCHMARKS
 from prompttrans.data.t5.mixing import Mixing
 from prompttrans.data.t5.objectives import Objective
 from prompttrans.data.t5.tasks import TaskSettings
 from prompttrans.t5.config import Architecture
 from prompttrans.t5.sizes import ModelSettings, Size
+from prompttrans.t5.text_model import Decoding
 from prompttrans.training.t5.settings import FinetuneRecipe, PretrainRecipe
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -43,7 +45,9 @@ class Variant(BaseModel, frozen=True, extra="forbid"):
     members: PositiveInt = 1  # of an ensemble
     one_pretraining: bool = False  # that all members share
     final: bool = False  # random spans, multi-task pre-training for longer, and beam search
-    published: list[float] = []
+    published: list[float] | None = Field(
+        default=None, min_length=len(BENCHMARKS), max_length=len(BENCHMARKS)
+    )
 
 
 class TalkTable(BaseModel, frozen=True, extra="forbid"):
@@ -76,6 +80,8 @@ class AblateRecipe(BaseModel, frozen=True, extra="forbid"):
             raise ValueError(f"there is no table {unknown[0]}; use {', '.join(talk_tables())}")
         if self.pretrain.tasks or self.finetune.tasks or not all(self.benchmarks.values()):
             raise ValueError("name the tasks under `benchmarks`, at least one for each")
+        if len({row.name for row in self.custom}) < len(self.custom):
+            raise ValueError("two `custom` rows have one name")
         return self
 
     def chosen(self) -> dict[str, TalkTable]:
@@ -118,8 +124,9 @@ def members_of(
         model=_model(recipe.pretrain.model, row),
         objective=Objective() if row.final else row.objective or recipe.pretrain.objective,
         score_inputs=row.score_inputs,
-        input_tokens=min(recipe.pretrain.input_tokens, row.most_input_tokens or recipe.pretrain.input_tokens),
     )
+    if row.most_input_tokens and row.most_input_tokens < pre.passage_limit:
+        pre = _with(pre, passage_tokens=row.most_input_tokens)
     fine = _with(_scaled(recipe.finetune, row.steps, row.batches), tasks=list(benchmarks[column]))
     if row.final:
         pre, fine = _scaled(pre, _FINAL_STEPS, _FINAL_BATCHES), _with(fine, beams=_FINAL_BEAMS)
@@ -138,14 +145,16 @@ def members_of(
             pre,
             tasks=list(tasks.values()),
             mixing=mixing,
-            output_tokens=fine.output_tokens,
             validation_rows=0,
+            # Tasks are cut and decoded as in every other row, however short the text's passages are.
+            passage_tokens=pre.passage_limit,
+            **fine.model_dump(include=set(Decoding.model_fields)),
         )
     if strategy == "multi-task":  # It has both stages' steps, and chooses the checkpoints.
         loop = _with(
             pre.loop, steps=pre.loop.steps + fine.loop.steps, checkpoint_every=fine.loop.checkpoint_every
         )
-        pre = _with(pre, loop=loop, validation_rows=fine.validation_rows, beams=fine.beams)
+        pre = _with(pre, loop=loop, validation_rows=fine.validation_rows)
 
     def seeded(stage: Any, member: int) -> Any:
         return _with(stage, loop=_with(stage.loop, seed=stage.loop.seed + seed + _MEMBER_SEEDS * member))

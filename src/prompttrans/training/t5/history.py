@@ -37,6 +37,10 @@ class History(BaseModel):
             raise InputError(f"{path} was written by a newer prompttrans. Upgrade to read it.")
         return history
 
+    def write(self, run: Path) -> None:
+        with atomic_path(run / FILE_NAME) as path:
+            path.write_text(self.model_dump_json(indent=1), "utf-8")
+
     def best_steps(self, before: float = float("inf")) -> dict[str, int]:
         """Of equal scores, the later wins."""
         best: dict[str, tuple[float, int]] = {}
@@ -61,8 +65,8 @@ class History(BaseModel):
             for name in _MODEL_FILES:
                 with atomic_path(folder / name) as path:
                     shutil.copyfile(run / name, path)
-        with atomic_path(run / FILE_NAME) as path:
-            path.write_text(self.model_dump_json(indent=1), "utf-8")
+            History(tasks=self.tasks).write(folder)  # Used by itself, it must still know its tasks' prefixes.
+        self.write(run)
         # A run killed now does this step again, and on a GPU may then need the earlier best.
         self.prune(run, *self.best_steps(before=step).values())
 

@@ -55,17 +55,16 @@ def pretrain(
     corpus, cache = TextCorpus(text) if text else None, cache or output / "cache"
     tasks = recipe_tasks(recipe, data) if recipe.tasks or data else []
     start = Checkpoint(model, single_stack=True) if model else None
-    length = recipe.objective.raw_length(recipe.input_tokens)
-    if recipe.reads_text and recipe.vocabulary.size and not start:  # Before the vocabulary takes its minutes.
-        recipe.objective.check(length, recipe.vocabulary.sentinels)
+    if recipe.vocabulary.size and not start:  # Before the vocabulary takes its minutes.
+        recipe.check_objective(recipe.vocabulary.sentinels)
 
     try:
         vocabulary = start.folder if start else find_vocabulary(recipe.vocabulary, corpus, cache)
         tokenizer, examples = Tokenizer(vocabulary), None
         if corpus and recipe.reads_text:
-            recipe.objective.check(length, len(tokenizer.sentinels))
+            recipe.check_objective(len(tokenizer.sentinels))
             tokens = TokenFile(corpus, tokenizer, cache, recipe.text_tokens)
-            examples = TextExamples(tokens, recipe.objective, recipe.input_tokens, tokenizer)
+            examples = TextExamples(tokens, recipe.objective, recipe.passage_limit, tokenizer)
     except OSError as error:
         raise InputError(
             f"Cannot write to {cache} ({error.strerror}). Make room, or choose another folder."

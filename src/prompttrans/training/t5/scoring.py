@@ -1,5 +1,6 @@
 """Scoring a model, or an ensemble, on text-to-text tasks."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from prompttrans.data.t5.tasks import Task, TaskSettings, find_tasks
 from prompttrans.errors import InputError
 from prompttrans.t5.text_model import Decoding, TextModel
 from prompttrans.training.t5.history import History
+
+logger = logging.getLogger(__name__)
 
 Progress = Callable[[int], object]
 
@@ -74,6 +77,8 @@ def score_tasks(
             f"There are no {split} rows for {', '.join(empty)}. Add them, or choose another split."
         )
     histories = [History.read(Path(model)) if best else History() for model in models]
+    if split == "dev" and any(history.best_steps() for history in histories):
+        logger.warning("Dev rows chose these checkpoints, so their scores flatter them. See --last.")
     loaded: dict[tuple[Path, ...], TextModel] = {}
     for task, pairs in zip(tasks, samples, strict=True):
         chosen = tuple(

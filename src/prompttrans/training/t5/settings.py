@@ -54,7 +54,7 @@ class VocabularySettings(BaseModel, frozen=True, extra="forbid"):
     """That of the model `source`, unless `size` asks for one trained on the text."""
 
     source: str = "google-t5/t5-small"
-    size: int | None = Field(default=None, ge=32)
+    size: int | None = Field(default=None, ge=128)  # ASCII alone takes 94.
     sentinels: NonNegativeInt = 100
 
 
@@ -62,6 +62,7 @@ class PretrainRecipe(FinetuneRecipe, frozen=True):
     model: ModelSettings = ModelSettings()
     vocabulary: VocabularySettings = VocabularySettings()
     objective: Objective = Objective()
+    passage_tokens: int | None = Field(default=None, ge=2)  # `input_tokens` for the text alone
     text_tokens: int | None = Field(default=None, ge=2)  # Use only the text's start, so that it repeats.
     rate: PositiveFloat = 0.01
     loop: PretrainLoop = PretrainLoop()
@@ -69,6 +70,14 @@ class PretrainRecipe(FinetuneRecipe, frozen=True):
     @property
     def reads_text(self) -> bool:
         return self.mixing.text_examples != 0
+
+    @property
+    def passage_limit(self) -> int:
+        return self.passage_tokens or self.input_tokens
+
+    def check_objective(self, sentinels: int) -> None:
+        if self.reads_text:
+            self.objective.check(self.objective.raw_length(self.passage_limit), sentinels)
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:

@@ -83,7 +83,8 @@ def train_stage(
     # Without defaults, so that a setting added by a later release does not orphan older runs.
     stated = recipe.model_dump(exclude_defaults=True, exclude=_FREE_TO_CHANGE)
     data = [own.fingerprint for own in examples], text and text.tokens.path.name, tokenizer.fingerprint
-    run = RunFolder(output, digest(stated, origin, data))
+    dev_rows = [list(map(vars, pairs)) for _, pairs in validation]
+    run = RunFolder(output, digest(stated, origin, data, dev_rows))
 
     accelerator = start_accelerator(cpu=Precision.choose("fp32", device).device.type == "cpu")
     if recipe.gradient_checkpointing:
