@@ -61,7 +61,7 @@ def ours(checkpoint, examples, meter, folder, precision="auto"):
     loop = LoopSettings(steps=len(examples) // ROWS_A_STEP, decay=False, precision=precision)
     optimizer, run = Adafactor(model.parameters(), 1e-3), Unsaved(Path(folder), "")
     train(
-        start_accelerator(cpu=True),
+        start_accelerator("cpu"),
         Steps(model, examples, meter),
         optimizer,
         loop,

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from prompttrans import PromptTrans, TaskSpec
+from prompttrans import InputError, PromptTrans, TaskSpec
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Row
 from prompttrans.t5.attention import mask_bias
@@ -41,6 +41,11 @@ def test_it_equals_a_plain_pass_whose_lower_layers_hide_the_row_from_the_cue(mod
     x = t5.encoder(engine.translator.embed(t5, ids, engine.translator.cue_prompt), bias, layers=slice(1))
     plain = t5.encode(x[:, kept], kept[None, kept], slice(1, None))[0]
     assert_close(found[: len(plain)], plain)
+
+
+def test_some_layers_must_be_left_below(tmp_path, tiny_backbone_dir, make_translator):
+    with pytest.raises(InputError, match="below the backbone's 2 layers"):
+        make_translator(tmp_path, tiny_backbone_dir, late={"layers": 2})
 
 
 def test_an_example_cannot_see_its_own_label(model):

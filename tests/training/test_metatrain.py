@@ -224,9 +224,7 @@ def fit(objective, folder):
         LoopSettings(steps=20, checkpoint_every=7),
         torch.optim.Adam(objective.parameters(), 0.1),
     )
-    train(
-        start_accelerator(cpu=True), objective, optimizer, settings, RunFolder(folder, "noisy"), lambda: None
-    )
+    train(start_accelerator("cpu"), objective, optimizer, settings, RunFolder(folder, "noisy"), lambda: None)
     return objective.weight
 
 

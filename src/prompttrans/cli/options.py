@@ -44,7 +44,7 @@ Pattern = Annotated[
     PatternName | None, _in("Task", "By default joint for generation, and otherwise compiled.")
 ]
 
-_MODEL_HELP = "base, or a folder or Hub id that holds a translator."
+_MODEL_HELP = "small, base, large, or a folder or Hub id that holds a translator."
 Model = Annotated[str, _in("Model", _MODEL_HELP)]
 OptionalModel = Annotated[str | None, _in("Model", _MODEL_HELP, show_default="base, or the task file's")]
 Precision = Annotated[

@@ -1,7 +1,6 @@
 """The `metatrain` and `evaluate` commands."""
 
 import logging
-from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 import typer
 
 from prompttrans.cli import options
-from prompttrans.cli.console import progress_bar
+from prompttrans.cli.console import step_bar
 from prompttrans.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -26,18 +25,10 @@ def metatrain(
 ) -> None:
     """Meta-train a translator for a frozen T5."""
     from prompttrans.training import metatrain as training
-    from prompttrans.training.loop import StepReport
     from prompttrans.training.recipe import read_recipe
 
     settings = read_recipe(recipe, "metatrain", training.MetatrainRecipe)
-    with ExitStack() as stack:
-        advance = None
-
-        def show(report: StepReport) -> None:
-            nonlocal advance  # Only the first report tells how many steps a resumed run has left.
-            advance = advance or stack.enter_context(progress_bar("Steps", report.steps - report.step + 1))
-            advance(1)
-
+    with step_bar() as show:
         training.metatrain(settings, data, output, device, show, start)
     log.info("Use the translator with --model %s", output.resolve())
 

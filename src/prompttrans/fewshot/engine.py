@@ -19,12 +19,11 @@ from prompttrans.fewshot.trie import MAX_NODES, LabelTrie, decode_tries
 from prompttrans.t5.config import EOS, PAD, UNKNOWN
 from prompttrans.t5.decoding import Generation, generate
 from prompttrans.t5.model import T5, Memory
-from prompttrans.t5.tokenizer import Tokenizer, pad
+from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
 DESCRIPTION_TOKENS = 128
 _NAME_TOKENS = 16
-_CHARACTERS_A_TOKEN = 16  # No piece is longer, so text past this many for each token is never tokenised.
 _GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
@@ -77,12 +76,12 @@ class Engine:
     def tokenize(self, texts: Sequence[str], limit: int, exact: bool = False) -> list[list[int]]:
         """At most `limit` ids for each text. `exact` text may be copied to an output, so it is escaped."""
         rewrite = self.tokenizer.escape if exact else self.tokenizer.describe_symbols
-        clipped = [rewrite(" ".join(text.split())[: limit * _CHARACTERS_A_TOKEN]) for text in texts]
+        clipped = [rewrite(" ".join(text.split())[: limit * CHARACTERS_A_TOKEN]) for text in texts]
         return [ids[:limit] for ids in self.tokenizer.encode(clipped)]
 
     def tokenize_outputs(self, outputs: Sequence[str], limit: int) -> list[list[int]]:
         """Unlike inputs, outputs keep their line breaks."""
-        clipped = [self.tokenizer.escape(output[: limit * _CHARACTERS_A_TOKEN]) for output in outputs]
+        clipped = [self.tokenizer.escape(output[: limit * CHARACTERS_A_TOKEN]) for output in outputs]
         return [ids[:limit] for ids in self.tokenizer.encode(clipped)]
 
     def pattern(self, spec: TaskSpec) -> Pattern:

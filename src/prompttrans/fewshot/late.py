@@ -94,7 +94,8 @@ class ClassTranslator(nn.Module):
         self.down = nn.Parameter(torch.randn(d_model, _RANK) * d_model**-0.5)
         self.up = nn.Parameter(torch.zeros(_RANK, d_model))
         self.log_gains = nn.Parameter(torch.zeros(d_model))
-        self.log_strength = nn.Parameter(torch.tensor(0.0))
+        self.log_strength = nn.Parameter(torch.tensor(-0.5))
+        self.need = nn.Parameter(torch.zeros(d_model))  # A name that means little needs more of its prompt.
         self.log_doubt = nn.Parameter(
             torch.tensor(1.0)
         )  # A class with this many examples gets half its prompt.
@@ -119,5 +120,5 @@ class ClassTranslator(nn.Module):
         reach = targets.new_zeros(len(cue.states), len(names))
         for column, places in enumerate(names):
             reach[places, column] = 1
-        reach = reach * cue.states.norm(dim=-1, keepdim=True) * self.log_strength.exp()
-        return LateContext(cue, reach, shares, translated)
+        strength = (self.log_strength + F.normalize(cue.states, dim=-1) @ self.need).exp()
+        return LateContext(cue, reach * (strength * cue.states.norm(dim=-1))[:, None], shares, translated)

@@ -40,17 +40,17 @@ class Evidence:
 
 
 class ReadoutDefaults(nn.Module):
-    """Meta-learned through the closed form."""
+    """Meta-learned through the closed form, from values that suited the validation tasks."""
 
     def __init__(self, groups: int):
         super().__init__()
         self.group_logits = nn.Parameter(torch.zeros(groups))
-        self.log_ridge = nn.Parameter(torch.tensor(math.log(0.3)))
-        self.log_word_weight = nn.Parameter(torch.tensor(math.log(0.25)))
-        self.log_scale = nn.Parameter(torch.tensor(math.log(4.0)))
-        self.scale_growth = nn.Parameter(torch.tensor(0.4))  # with the log of the number of classes
+        self.log_ridge = nn.Parameter(torch.tensor(0.0))
+        self.log_word_weight = nn.Parameter(torch.tensor(math.log(0.14)))
+        self.log_scale = nn.Parameter(torch.tensor(math.log(3.3)))
+        self.scale_growth = nn.Parameter(torch.tensor(0.7))  # with the log of the number of classes
         self.size_penalty = nn.Parameter(torch.tensor(1.0))  # undoes the pull of classes with more examples
-        self.log_trust = nn.Parameter(torch.tensor(-0.5))  # in leave-one-out error, against these defaults
+        self.log_trust = nn.Parameter(torch.tensor(-1.0))  # in leave-one-out error, against these defaults
 
 
 @dataclass(frozen=True)

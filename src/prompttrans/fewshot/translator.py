@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from prompttrans.errors import InputError
 from prompttrans.fewshot.context import Gate
 from prompttrans.fewshot.cue import PHRASES, initial_phrase_ids
 from prompttrans.fewshot.late import ClassTranslator
@@ -66,6 +67,8 @@ class Translator(nn.Module):
 
     def __init__(self, settings: TranslatorSettings, backbone: T5Config):
         super().__init__()
+        if settings.late and settings.late.layers >= backbone.encoder_layers:
+            raise InputError(f"late.layers must be below the backbone's {backbone.encoder_layers} layers.")
         self.settings = settings
         self.register_buffer("unit", torch.tensor(1.0))
         self.encoder_prompt = nn.Parameter(torch.randn(settings.encoder_prompt, backbone.d_model))  # p_e

@@ -86,8 +86,9 @@ def attend(queries: Tensor, sources: Sequence[Source], bias: Tensor, drop: float
     Scores are not divided by sqrt(d_kv): T5 folds that into its query weights.
     """
     first, bias = sources[0], bias.to(queries.dtype)
-    # The CPU's fused kernel has no dropout, and no gradient for the bias.
-    pays_on_cpu = queries.shape[2] >= _FUSED_FROM and not drop and not bias.requires_grad
+    # The CPU's fused kernel has no dropout and no gradient for the bias, and is slow in bfloat16.
+    plain = queries.dtype == torch.float32 and not drop and not bias.requires_grad
+    pays_on_cpu = plain and queries.shape[2] >= _FUSED_FROM
     fuse = len(sources) == 1 and (queries.is_cuda or pays_on_cpu)
     if fuse and isinstance(first, KeysValues) and first.keys.shape[1] == queries.shape[1]:
         mixed = F.scaled_dot_product_attention(queries, first.keys, first.values, bias, drop, scale=1.0)

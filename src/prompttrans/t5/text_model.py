@@ -11,11 +11,10 @@ from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.config import EOS
 from prompttrans.t5.decoding import search, start_writing
 from prompttrans.t5.projection import Precision
-from prompttrans.t5.tokenizer import Tokenizer, unescape
+from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, unescape
 
 DECODING_FILE = "decoding.json"
 _BATCH_TOKENS = 16384  # of cached keys: the padded inputs, and every beam's longest output
-_CHARACTERS_A_TOKEN = 16  # No piece is longer.
 
 
 class Decoding(BaseModel, frozen=True, extra="forbid"):
@@ -38,7 +37,7 @@ def stored_decoding(model: str | Path, **changes: int | None) -> Decoding:
 def encode_texts(tokenizer: Tokenizer, texts: Sequence[str], limit: int, escaped: bool) -> list[list[int]]:
     """At most `limit` ids for each text, the last of them EOS."""
     if escaped:
-        texts = [tokenizer.escape(text[: limit * _CHARACTERS_A_TOKEN]) for text in texts]
+        texts = [tokenizer.escape(text[: limit * CHARACTERS_A_TOKEN]) for text in texts]
     return [[*ids[: limit - 1], EOS] for ids in tokenizer.encode(texts)]
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from prompttrans.errors import InputError
 from prompttrans.t5.config import PAD, UNKNOWN
 
+CHARACTERS_A_TOKEN = 16  # No piece is longer, so text past this many for each token need not be tokenised.
 _ESCAPE = re.compile(r"& ?# ?(\d{1,7}) ?;")  # A model may put spaces between the pieces.
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _SURROGATES = re.compile("[\ud800-\udfff]")

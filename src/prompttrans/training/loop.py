@@ -17,6 +17,7 @@ from torch import nn
 from prompttrans.errors import InputError
 from prompttrans.t5.kernels import has_bf16
 from prompttrans.t5.process import tune_process
+from prompttrans.t5.projection import Precision
 from prompttrans.training.run_folder import RunFolder
 from prompttrans.training.sharding import gather_weights, shard, whole
 
@@ -55,7 +56,10 @@ class StepReport:
     loss: float
 
 
-def start_accelerator(cpu: bool) -> Accelerator:
+def start_accelerator(device: str) -> Accelerator:
+    if ":" in device:
+        raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
+    cpu = Precision.choose("fp32", device).device.type == "cpu"
     # A batch may touch only some parameters, as when episodes differ in kind.
     return Accelerator(cpu=cpu, kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)])
 

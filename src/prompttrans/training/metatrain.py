@@ -102,21 +102,19 @@ def metatrain(
     """
     if (output / FILE_NAME).exists() and not (output / CHECKPOINT).exists():
         raise InputError(f"{output} holds a translator but no run to resume. Choose a new folder.")
-    if ":" in device:
-        raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
+    accelerator = start_accelerator(device)
+    precision = Precision.choose(recipe.precision, accelerator.device)
     corpus = read_corpus(data)
     if absent := sorted(set(recipe.exclude) - corpus.keys()):
         logger.warning("The recipe excludes tasks that %s lacks. Check their spelling: %s.", data, absent)
     tasks = [corpus[name] for name in corpus if name not in recipe.exclude]
     sampler = EpisodeSampler(tasks, recipe.episodes)
 
-    accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")
-    precision = Precision.choose(recipe.precision, accelerator.device)
     backbone, origin = Checkpoint(recipe.translator.backbone), TranslatorFile.find(start) if start else None
     fingerprint = backbone.fingerprint()
     if origin and origin.header.backbone_fingerprint != fingerprint:
         raise InputError(f"{start} is for another backbone than {recipe.translator.backbone}.")
-    engine = _initial_engine(recipe, backbone, precision, origin)
+    engine = initial_engine(recipe, backbone, precision, origin)
     # Without defaults, so that a setting added by a later release does not orphan older runs.
     inputs = [recipe.model_dump(exclude_defaults=True), fingerprint, sampler.classes, sampler.pairs]
     inputs += [sampler.weights, *([origin.fingerprint] if origin else [])]
@@ -145,7 +143,7 @@ def metatrain(
     )
 
 
-def _initial_engine(
+def initial_engine(
     recipe: MetatrainRecipe, backbone: Checkpoint, precision: Precision, origin: TranslatorFile | None
 ) -> Engine:
     t5, tokenizer = backbone.load(precision, backward=True), Tokenizer(backbone.folder)

@@ -20,7 +20,6 @@ from prompttrans.experiments.paper.workbench import Progress, Workbench
 from prompttrans.experiments.report import write_report
 from prompttrans.experiments.results import Record, Results
 from prompttrans.t5.process import tune_process
-from prompttrans.t5.projection import Precision
 from prompttrans.training.loop import start_accelerator
 
 logger = logging.getLogger(__name__)
@@ -46,9 +45,7 @@ def reproduce(
     names = {name for run in runs for name in (run.row, run.method_name)}
     if unknown := sorted(set(only or ()) - names):
         raise InputError(f"The recipe has no method {unknown[0]}. Use one of: {', '.join(sorted(names))}.")
-    if ":" in device:
-        raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
-    accelerator = start_accelerator(cpu=Precision.choose(recipe.precision, device).device.type == "cpu")
+    accelerator = start_accelerator(device)
     tune_process()  # Here, so that a row's time does not depend on which rows ran before it.
     results, main = Results(output), accelerator.is_main_process
     pending: dict[str, Scoring] = {}

@@ -18,7 +18,6 @@ from prompttrans.storage import atomic_path
 from prompttrans.t5.checkpoint import save_weights
 from prompttrans.t5.loss import sequence_loss
 from prompttrans.t5.model import T5
-from prompttrans.t5.projection import Precision
 from prompttrans.t5.text_model import DECODING_FILE, Decoding, TextModel
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.t5.vocabulary import copy_vocabulary
@@ -52,9 +51,7 @@ def digest(*parts: object) -> str:
 def check_start(output: Path, device: str) -> None:
     if (output / "config.json").exists() and not (output / CHECKPOINT).exists():
         raise InputError(f"{output} holds a model but no run to resume. Choose a new folder.")
-    if ":" in device:
-        raise InputError("Give the device without a number, and pick one with CUDA_VISIBLE_DEVICES.")
-    Precision.choose("fp32", device)
+    start_accelerator(device)  # A bad device is refused before any data is prepared.
 
 
 def train_stage(
@@ -86,7 +83,7 @@ def train_stage(
     dev_rows = [list(map(vars, pairs)) for _, pairs in validation]
     run = RunFolder(output, digest(stated, origin, data, dev_rows))
 
-    accelerator = start_accelerator(cpu=Precision.choose("fp32", device).device.type == "cpu")
+    accelerator = start_accelerator(device)
     if recipe.gradient_checkpointing:
         model.checkpoint_gradients()
     history = History(tasks=[task.settings for task in tasks], validation=History.read(output).validation)
