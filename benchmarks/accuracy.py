@@ -25,13 +25,15 @@ from prompttrans.data.corpus import read_corpus
 from prompttrans.data.metrics import score
 from prompttrans.data.sampling import draw_examples, draw_test_rows
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK
+from prompttrans.fewshot.layout import choose_blocks
 from prompttrans.fewshot.resemblance import STRANGE
-from prompttrans.t5.config import EOS
-from prompttrans.t5.decoding import search, start_writing
-from prompttrans.t5.tokenizer import unescape
+from prompttrans.fewshot.trie import LabelTrie, decode_tries
+from prompttrans.t5.config import EOS, PAD
+from prompttrans.t5.decoding import generate
+from prompttrans.t5.tokenizer import pad, unescape
 
 DEFAULTS = {
-    "classification": (8, ["ours", *PEERS]),
+    "classification": (8, ["ours", *PEERS, "concatenated"]),
     "long": (8, ["ours", *PEERS]),
     "generation": (16, ["compiled", "joint", "concatenated"]),
 }
@@ -87,7 +89,7 @@ def in_context(model, task, examples, items, shuffled=False):
 
 
 def multilabel(model, task, examples, items):
-    """Each row joins two texts and carries both their labels. Macro F1 over the labels."""
+    """Each row joins two texts and carries their labels, one or two. Macro F1 over the labels."""
 
     def joined(pairs):
         partners = Random(0).sample(pairs, len(pairs))
@@ -108,14 +110,24 @@ def multilabel(model, task, examples, items):
 
 @torch.inference_mode()
 def concatenated(model, task, examples, items):
-    """The bare backbone, with examples as text before each row."""
-    engine, shown = model.engine, Random(0).sample(examples, min(len(examples), CONCATENATED_EXAMPLES))
-    context = " ".join(f"{INPUT_MARK} {text} {OUTPUT_MARK} {output}" for text, output in shown)
-    prompts = [f"{context} {INPUT_MARK} {item.input} {OUTPUT_MARK}" for item in items]
-    rows, outputs = [[*ids, EOS] for ids in engine.tokenize(prompts, 2048, exact=True)], []
-    for start in range(0, len(rows), 16):
-        outputs += search(start_writing([engine.t5], rows[start : start + 16], beams=1), 64)
-    return scored(task, [unescape(engine.tokenizer.decode(output.ids)) for output in outputs], items)
+    """The bare backbone, with examples as text before each row. To classify, it ranks the labels."""
+    engine, t5, labels = model.engine, model.engine.t5, sorted({label for _, label in examples})
+    shown = [
+        f"{INPUT_MARK} {text} {OUTPUT_MARK} {y}" for text, y in choose_blocks(examples, CONCATENATED_EXAMPLES)
+    ]
+    prompts = [f"{' '.join(shown)} {INPUT_MARK} {item.input} {OUTPUT_MARK}" for item in items]
+    rows, answers = [[*ids[-2048:], EOS] for ids in engine.tokenize(prompts, 10**5, exact=True)], []
+    trie = LabelTrie.build(engine.tokenize(labels, 64, exact=True), t5.device, max_nodes=1000)
+    for start in range(0, len(rows), 8):
+        ids = pad(rows[start : start + 8], t5.device)
+        memory = t5.remember(t5.encode(t5.embed(ids), ids != PAD), ids != PAD)
+        if task.is_classification:
+            answers += [
+                labels[i] for i in trie.scores(t5, decode_tries(t5, [trie] * len(ids), memory)).argmax(1)
+            ]
+        else:
+            answers += [unescape(engine.tokenizer.decode(output.ids)) for output in generate(t5, memory, 64)]
+    return scored(task, answers, items)
 
 
 METHODS = {
@@ -163,7 +175,7 @@ def main():
     tasks = [corpus[name] for name in json.loads(args.suites.read_bytes())[args.split][args.kind]]
     print("method", "shots", *(task.name for task in tasks), "mean", sep="\t")
     for name, shots in product(args.methods or methods, args.shots or [usual_shots]):
-        if name == "setfit" and shots != usual_shots:
+        if name in ("setfit", "concatenated") and shots != usual_shots:
             continue
         for figure, values in measure(name, tasks, shots, args).items():
             cells = [*(f"{value:.1f}" for value in values), f"{fmean(values):.2f}"]

@@ -63,8 +63,9 @@ def main():
     [kind] = (kind for kind in recipe.mix if kind.mode == "classify")
     with tempfile.TemporaryDirectory() as folder:
         cache = StateCache(engine, sampler.classes, Path(folder), "benchmark")
-        for name in TASKS:
-            cache.final(name)
+        start = time.perf_counter()
+        texts = sum(len(cache.final(name)) for name in TASKS)
+        print(f"filling the cache, once: {texts / (time.perf_counter() - start):.0f} texts/s")
         for name, objective, queries, episodes in [
             ("end to end, no cache", EpisodeLoss(engine, sampler, [kind], 0.3, None), kind.queries, 10),
             ("end to end", EpisodeLoss(engine, sampler, [kind], 0.3, cache), kind.queries, 10),

@@ -70,7 +70,7 @@ def tiny_backbone_dir(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_model_dir(tmp_path_factory, tiny_backbone_dir):
-    return write_tiny_translator(tmp_path_factory.mktemp("translator"), tiny_backbone_dir)
+    return write_tiny_translator(tmp_path_factory.mktemp("translator"), tiny_backbone_dir, late={"layers": 1})
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import pytest
 
 from prompttrans import PromptTrans
 from prompttrans.cli.main import main
+from prompttrans.fewshot.resemblance import STRANGE
 from prompttrans.fewshot.translator_file import TranslatorFile
 from prompttrans.training.metatrain import MetatrainRecipe
 from prompttrans.training.recipe import read_recipe
@@ -39,7 +40,15 @@ def load_once(monkeypatch, tmp_path, base):
 def test_the_examples_decide_whatever_the_labels_are_called(base, case):
     examples = read(f"examples-{case}.csv")
     classes = list(dict.fromkeys(label for _, label in examples))
-    assert [p.prediction for p in base.compile(examples).predict(ROWS)] == classes
+    assert [(p.prediction, p.note) for p in base.compile(examples).predict(ROWS)] == [
+        (c, "") for c in classes
+    ]
+
+
+def test_a_row_from_another_world_is_noted(base):
+    [answer] = base.compile(read("examples-plain.csv")).predict(["The Treaty of Utrecht was signed in 1713."])
+    assert answer.prediction
+    assert answer.note == STRANGE
 
 
 def test_a_row_is_not_swayed_by_a_long_neighbour(base):
@@ -79,7 +88,8 @@ def test_the_manuals_python_runs(page):
     exec("\n".join(blocks), {})
 
 
-def test_the_shipped_translator_is_small_and_follows_its_recipe():
-    shipped = TranslatorFile.find("base")
-    assert shipped.path.stat().st_size <= 15e6
-    assert shipped.header.settings == read_recipe("base", "metatrain", MetatrainRecipe).translator
+@pytest.mark.parametrize("name", ["small", "base", "large"])
+def test_a_shipped_translator_is_small_and_follows_its_recipe(name):
+    shipped = TranslatorFile.find(name)
+    assert shipped.path.stat().st_size <= 13e6
+    assert shipped.header.settings == read_recipe(name, "metatrain", MetatrainRecipe).translator

@@ -25,6 +25,12 @@ def test_a_translator_loads():
     assert TranslatorFile.find(STORED).build(backbone).decoder.prompt.shape == (2, 16)
 
 
+def test_a_translator_with_a_late_cue_loads():
+    backbone = T5Config(d_model=64, d_ff=128, d_kv=16, heads=4, gated=True)
+    translator = TranslatorFile.find(STORED.with_name("2")).build(backbone)
+    assert (translator.settings.late.layers, float(translator.classes.log_strength)) == (1, -0.5)
+
+
 def test_a_checkpoint_resumes():
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.AdamW(model.parameters())

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from prompttrans.cli.main import main
+from prompttrans.fewshot.resemblance import STRANGE
 
 CASES = Path(__file__).parents[1] / "cases"
 LABELS = {"refund", "login", "shipping"}
@@ -73,7 +74,12 @@ def test_awkward_rows(run):
     run("predict rows-awkward.csv --examples examples-plain.csv -o out.csv")
     rows = {row["id"]: row for row in csv.DictReader(io.StringIO(Path("out.csv").read_text()))}
     assert [id for id, row in rows.items() if row["prediction"] not in LABELS] == ["002", "004"]
-    assert [id for id, row in rows.items() if row["note"]] == ["002", "004", "005", "007"]
+    assert [id for id, row in rows.items() if row["note"] not in ("", STRANGE)] == [
+        "002",
+        "004",
+        "005",
+        "007",
+    ]
     assert rows["005"]["text"].startswith("'=SUM")
     assert "cut" in rows["007"]["note"] and len(rows["007"]["text"]) == 1_080_000
 

@@ -4,18 +4,18 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from prompttrans import InputError, PromptTrans, TaskSpec
+from prompttrans import InputError, TaskSpec
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Row
+from prompttrans.fewshot.resemblance import STRANGE
 from prompttrans.t5.attention import mask_bias
 
 EXAMPLES = [("my card", "card"), ("the money", "card"), ("a parcel", "order"), ("shipping is", "order")]
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory, tiny_backbone_dir, make_translator):
-    folder = make_translator(tmp_path_factory.mktemp("late"), tiny_backbone_dir, late={"layers": 1})
-    return PromptTrans.load(folder, "fp32")
+@pytest.fixture
+def model(tiny_model):
+    return tiny_model
 
 
 def prompt_for(engine, examples, **options):
@@ -58,6 +58,13 @@ def test_a_class_prompt_moves_its_own_name_and_nothing_else(model):
     prompt = prompt_for(model.engine, EXAMPLES)
     moved = (prompt.context.cue_without(NO_BLOCK) - prompt.context.cue.states).any(1).nonzero()[:, 0].tolist()
     assert [prompt.cue.before[place] for place in moved] == model.engine.tokenize(["card order"], 9)[0]
+
+
+def test_a_strange_row_keeps_its_prediction_and_gets_a_note(model):
+    task = model.compile([(f"my card is a card {n}", "ab"[n % 2]) for n in range(8)], mode="classify")
+    usual, strange = task.predict(["my card is a card 9", "XYZ?!"])
+    assert (usual.note, strange.note) == ("", STRANGE)
+    assert strange.prediction
 
 
 def test_tasks_of_any_kind_share_passes(model):

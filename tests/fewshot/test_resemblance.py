@@ -16,6 +16,13 @@ def test_rows_from_elsewhere_are_noted_and_usual_ones_seldom():
     assert sum(map(bool, resemblance.notes(near(home, 100)))) <= 3
 
 
+def test_examples_in_near_copies_do_not_make_every_row_strange():
+    torch.manual_seed(0)
+    home = torch.randn(64) * 2
+    examples = near(home, 12)
+    assert sum(map(bool, Resemblance.fit(Evidence.concatenate([examples] * 2)).notes(near(home, 100)))) <= 5
+
+
 def test_a_handful_of_examples_calls_nothing_strange():
     torch.manual_seed(0)
     assert not any(Resemblance.fit(near(5, MIN_EXAMPLES - 1)).notes(near(-5, 10)))

@@ -54,7 +54,9 @@ def choose_blocks(examples: Iterable[Example], limit: int) -> list[Example]:
 
 
 def blocks_of(spec: TaskSpec, limit: int) -> list[Example]:
-    settled = spec.context and set(spec.context) <= set(spec.examples)
+    # A context that was settled for a model with less room is chosen again.
+    full = len(spec.context) >= min(limit, len(dict(spec.examples)))
+    settled = full and set(spec.context) <= set(spec.examples)
     return choose_blocks(spec.context if settled else spec.examples, limit)
 
 

@@ -26,9 +26,12 @@ class Resemblance:
         examples = _directions(evidence)
         if len(examples) < MIN_EXAMPLES:
             return cls(examples, -torch.inf)
-        spread, mean = torch.std_mean((examples @ examples.T).fill_diagonal_(-1).amax(1))
+        count, cosines = len(examples), (examples @ examples.T).fill_diagonal_(0)
+        spread, mean = torch.std_mean(cosines.amax(1))
         # Few examples estimate the spread badly, so the margin is wider for them.
-        return cls(examples, float(mean - _DEVIATIONS * spread * (1 + 4 / len(examples))))
+        least = mean - _DEVIATIONS * spread * (1 + 4 / count)
+        # Examples that come in near copies would set the bar at 1. It is never above that of a typical pair.
+        return cls(examples, float(least.minimum(cosines.sum() / (count * (count - 1)))))
 
     def notes(self, evidence: Evidence) -> list[str]:
         nearest = (_directions(evidence) @ self.examples.T).amax(1)

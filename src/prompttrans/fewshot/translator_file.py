@@ -20,7 +20,7 @@ from prompttrans.storage import atomic_path
 from prompttrans.t5.config import T5Config
 
 FILE_NAME = "translator.safetensors"
-FORMAT = 1
+FORMAT = 2  # adds the late cue
 SHIPPED = Path(__file__).parents[1] / "translators"
 
 

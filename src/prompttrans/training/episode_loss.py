@@ -48,7 +48,8 @@ class EpisodeLoss(nn.Module):
         episode = self.sampler.classification(rng, kind.queries)
         spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
         known = self.cache.lower(episode.task) if self.cache else None
-        prompt = self.engine.prompt(spec, known=known)
+        most = self.translator.settings.max_blocks  # A context's gates learn how many blocks there are.
+        prompt = self.engine.prompt(spec, None if known else rng.randint(1 + most // 4, most), known)
         texts = self.engine.anchor_texts(spec) + [text for text, _ in episode.queries]
         evidence = self.engine.evidence(self.engine.rows(prompt, texts, known))[prompt]
         return _readout_loss(self.engine, spec, episode, evidence, self.word_loss)

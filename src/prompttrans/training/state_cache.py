@@ -4,12 +4,15 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from prompttrans.errors import InputError
 from prompttrans.fewshot.batching import length_batches
 from prompttrans.fewshot.engine import Engine, Known, Prompt, Row, spoken
 from prompttrans.fewshot.spec import TaskSpec
@@ -29,7 +32,7 @@ class StateCache:
         """`tasks` has the texts of each class. `identity` stands for the backbone and how it is run."""
         self.tasks, self.folder = tasks, folder
         self._frozen = Engine(engine.t5, engine.tokenizer, deepcopy(engine.translator).requires_grad_(False))
-        self._identity = [identity, self._frozen.translator.cue_prompt.tolist()]
+        self._identity = [identity, version("prompttrans"), self._frozen.translator.cue_prompt.tolist()]
         self._prompts: dict[str, Prompt] = {}
         self._states: dict[tuple[str, str], dict[str, Tensor]] = {}
 
@@ -72,15 +75,20 @@ class StateCache:
             cue = self.prompt(task).cue.before
             inputs = json.dumps([self._identity, cue, list(self.tasks[task]), depth, texts])
             path = self.folder / f"{hashlib.sha256(inputs.encode()).hexdigest()[:24]}.safetensors"
-            if not path.exists():
-                states = read()
-                lengths = torch.tensor([len(state) for state in states])
-                self.folder.mkdir(parents=True, exist_ok=True)
-                with atomic_path(path) as temporary:
-                    save_file(
-                        {"states": torch.cat(states).to(self._frozen.t5.dtype), "lengths": lengths}, temporary
-                    )
-            stored = load_file(path)
+            try:
+                if not path.exists():
+                    self._write(path, read())
+                stored = load_file(path)
+            except (OSError, SafetensorError) as error:
+                raise InputError(
+                    f"Cannot keep states in {self.folder} ({error}). Delete it or make room, and resume."
+                ) from error
             parts = stored["states"].to(self._frozen.t5.device).split(stored["lengths"].tolist())
             self._states[task, depth] = dict(zip(texts, parts, strict=True))
         return self._states[task, depth]
+
+    def _write(self, path: Path, states: list[Tensor]) -> None:
+        lengths = torch.tensor([len(state) for state in states])
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic_path(path) as temporary:
+            save_file({"states": torch.cat(states).to(self._frozen.t5.dtype), "lengths": lengths}, temporary)
