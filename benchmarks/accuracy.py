@@ -35,7 +35,7 @@ from prompttrans.t5.tokenizer import pad, unescape
 DEFAULTS = {
     "classification": (8, ["ours", *PEERS, "concatenated"]),
     "long": (8, ["ours", *PEERS]),
-    "generation": (16, ["compiled", "joint", "concatenated"]),
+    "generation": (16, ["joint", "compiled", "concatenated"]),
 }
 ONE_SEED = ("setfit", "concatenated", "joint")  # They cost several times as much as the others.
 CONCATENATED_EXAMPLES = 16

@@ -45,6 +45,11 @@ def test_the_examples_decide_whatever_the_labels_are_called(base, case):
     ]
 
 
+def test_numbered_classes_are_named_from_their_examples(base):
+    examples = read("examples-numeric.csv")
+    assert "refund" in base.compile(examples).solver.prompt.names
+
+
 def test_a_row_from_another_world_is_noted(base):
     [answer] = base.compile(read("examples-plain.csv")).predict(["The Treaty of Utrecht was signed in 1713."])
     assert answer.prediction
@@ -67,6 +72,9 @@ def test_generation_writes_characters_that_the_vocabulary_lacks(base):
     cities = ["Oslo", "Madrid", "Cairo", "Lima", "Dublin", "Seoul"]
     task = base.compile([(f"I live in {city}.", f'{{"city": "{city}"}}') for city in cities])
     assert task.predict(["I live in Rome."])[0].prediction == '{"city": "Rome"}'
+    pairs = [("cat", "dog"), ("ant", "bee"), ("oak", "elm"), ("tea", "milk"), ("red", "blue"), ("pen", "ink")]
+    task = base.compile([(f"{a} is smaller than {b}", f"{a} < {b}") for a, b in pairs])
+    assert task.predict(["mouse is smaller than horse"])[0].prediction == "mouse < horse"
 
 
 def test_the_demo_labels_every_ticket():

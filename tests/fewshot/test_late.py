@@ -67,6 +67,23 @@ def test_a_strange_row_keeps_its_prediction_and_gets_a_note(model):
     assert strange.prediction
 
 
+def test_classes_that_are_only_numbered_get_words_and_keep_their_labels(model):
+    task = model.compile([(text, "07" if label == "card" else "1") for text, label in EXAMPLES])
+    first, second = task.solver.prompt.names
+    assert first != second and (first + second).isalpha()
+    assert [answer.prediction for answer in task.predict(["my card", "a parcel"])] == ["07", "1"]
+    assert model.compile(EXAMPLES).solver.prompt.names == ["card", "order"]
+
+
+def test_evidence_stored_under_other_names_is_not_used(model, tmp_path, monkeypatch):
+    examples = [(text, str(len(label))) for text, label in EXAMPLES]
+    model.compile(examples).save(tmp_path / "numbered.task")
+    monkeypatch.setattr(model.engine, "_find_names", lambda *_: ["refund money", "login"])
+    assert model.load_task(tmp_path / "numbered.task").predict(["card"]) == model.compile(examples).predict(
+        ["card"]
+    )
+
+
 def test_tasks_of_any_kind_share_passes(model):
     many = [(f"order {number}", f"label {number}") for number in range(20)]
     tasks = [

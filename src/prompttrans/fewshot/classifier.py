@@ -49,11 +49,11 @@ class Classifier:
         if previous and engine.prompt_inputs(previous.spec) == engine.prompt_inputs(spec):
             prompt = previous.prompt
             known = {
-                text: previous.anchors[i : i + 1] for i, text in enumerate(engine.anchor_texts(previous.spec))
+                text: previous.anchors[i : i + 1] for i, text in enumerate(prompt.anchor_texts(previous.spec))
             }
         else:
             prompt = engine.prompt(spec)
-        texts = engine.anchor_texts(spec)
+        texts = prompt.anchor_texts(spec)
         if new := [text for text in dict.fromkeys(texts) if text not in known]:
             passages = read_passages(engine, new, generating=False)
             requests = [

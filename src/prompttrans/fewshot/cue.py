@@ -48,14 +48,14 @@ def initial_phrase_ids(tokenizer: Tokenizer) -> list[int]:
 def classification_cue(
     tokenizer: Tokenizer, names: Sequence[str], description: list[int], budget: int
 ) -> Cue:
-    """`Classify this as a, b or c: TEXT`, or a general question if the list is over the budget."""
+    """`Classify this as a, b or c: TEXT`, or a general question if the list is empty or over the budget."""
     (*_, comma), last_mark, *spelt = tokenizer.encode([",", "or", *names])
     ids, places = description + _SOFT["before_labels"], []
     start = len(ids)
     for name, mark in zip(spelt, [*[[comma]] * (len(names) - 2), last_mark, []], strict=True):
         places.append(range(len(ids), len(ids) + len(name)))
         ids += name + mark
-    if len(ids) - start > budget:
+    if len(ids) - start > budget or not any(spelt):
         return Cue(description + _SOFT["without_labels"], _SOFT["after_text"])
     return Cue(ids + _SOFT["after_labels"], _SOFT["after_text"], tuple(places))
 

@@ -12,6 +12,7 @@ from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, JointContext
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK, Cue, classification_cue, generation_cue
 from prompttrans.fewshot.late import LateContext, LowerCue, read_lower, read_upper
 from prompttrans.fewshot.layout import Demonstration, blocks_of, fit_budget, lay_out
+from prompttrans.fewshot.naming import are_nameless, choose_words
 from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
 from prompttrans.fewshot.translator import Translator
@@ -37,7 +38,12 @@ class Prompt:
     context: CompiledContext | JointContext | LateContext
     cue: Cue
     blocks: list[Example]  # the examples in the context
+    names: list[str]  # what it calls each class
     trie: LabelTrie | None  # None for generation
+
+    def anchor_texts(self, spec: TaskSpec) -> list[str]:
+        """The texts whose evidence fits the readout: each example's, then each class's name."""
+        return [text for text, _ in spec.examples] + self.names
 
     def block_of(self, text: str) -> int:
         return next((index for index, block in enumerate(self.blocks) if block[0] == text), NO_BLOCK)
@@ -94,7 +100,8 @@ class Engine:
         settings = self.translator.settings
         if not (settings.late and self._is_late(spec)):
             return settings.max_blocks
-        return settings.late.examples if settings.translated_prompt and self._cue(spec).names else 0
+        listed = self._needs_names(spec) or self._classification_cue(spec, self._own_names(spec)).names
+        return settings.late.examples if settings.translated_prompt and listed else 0
 
     def _is_late(self, spec: TaskSpec) -> bool:
         return self._top_layers > 0 and spec.mode != "generate" and self.pattern(spec) == "compiled"
@@ -112,21 +119,38 @@ class Engine:
     def prompt(self, spec: TaskSpec, max_blocks: int | None = None, known: Known | None = None) -> Prompt:
         """Translate some of the examples, and encode whatever does not depend on the row."""
         blocks = blocks_of(spec, self.max_blocks(spec))[:max_blocks]
-        if self._is_late(spec):
-            return self._late_prompt(spec, blocks, known or {})
-        return self._context_prompt(spec, blocks)
+        if not self._is_late(spec):
+            return self._context_prompt(spec, blocks)
+        names = (
+            self._find_names(spec, blocks) if blocks and self._needs_names(spec) else self._own_names(spec)
+        )
+        return self._late_prompt(spec, names, blocks, known or {})
 
-    def _late_prompt(self, spec: TaskSpec, blocks: list[Example], known: Known) -> Prompt:
-        translator, cue = self.translator, self._cue(spec)
+    def _late_prompt(self, spec: TaskSpec, names: list[str], blocks: list[Example], known: Known) -> Prompt:
+        translator, cue = self.translator, self._classification_cue(spec, names)
         assert translator.classes
         embeddings = self._embed([cue.before + cue.after])[0]
         lower = LowerCue.encode(self.t5, embeddings, len(cue.before), self._top_layers)
-        bare = Prompt(LateContext.without_examples(lower), cue, [], self._trie(spec))
-        if not blocks:
+        bare = Prompt(LateContext.without_examples(lower), cue, blocks, names, self._trie(names))
+        if not (blocks and cue.names):
             return bare
         examples = self.lower_states(self.rows(bare, [text for text, _ in blocks], known))
-        context = translator.classes(lower, cue.names, examples, self.targets(spec, blocks))
-        return replace(bare, context=context, blocks=blocks)
+        return replace(
+            bare, context=translator.classes(lower, cue.names, examples, self.targets(spec, blocks))
+        )
+
+    def _needs_names(self, spec: TaskSpec) -> bool:
+        # Meta-training keeps such labels, because they are what teaches the class prompts.
+        room = min(self.translator.settings.cue_tokens // 2, len(self.tokenizer.words))
+        names = self._own_names(spec)
+        return not self.translator.training and len(names) <= room and are_nameless(names)
+
+    def _find_names(self, spec: TaskSpec, blocks: list[Example]) -> list[str]:
+        """Ask the model what each example is about, with no labels to choose from."""
+        asking, words = self._late_prompt(spec, [""] * len(spec.labels), [], {}), self.tokenizer.words
+        decoded = self.look(self.rows(asking, [text for text, _ in blocks]))[1][:, 0]
+        scores = self.t5.logits(decoded, torch.tensor(words, device=self.t5.device)).log_softmax(-1)
+        return [self.tokenizer.decode([words[i]]) for i in choose_words(scores, self.targets(spec, blocks))]
 
     def _context_prompt(self, spec: TaskSpec, blocks: list[Example]) -> Prompt:
         translator, settings = self.translator, self.translator.settings
@@ -150,22 +174,27 @@ class Engine:
             )
         )
 
-        trie = None if generating else self._trie(spec)
-        return Prompt(context, self._cue(spec, whole), blocks[: len(shown)], trie)
+        blocks, names = blocks[: len(shown)], self._own_names(spec)
+        if generating:
+            return Prompt(context, self._generation_cue(spec, whole), blocks, names, None)
+        return Prompt(context, self._classification_cue(spec, names), blocks, names, self._trie(names))
 
-    def _cue(self, spec: TaskSpec, demos: Sequence[Demonstration] = ()) -> Cue:
+    def _own_names(self, spec: TaskSpec) -> list[str]:
+        return [self.tokenizer.describe_symbols(spoken(label)) for label in spec.labels]
+
+    def _classification_cue(self, spec: TaskSpec, names: list[str]) -> Cue:
         description = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
-        budget = self.translator.settings.cue_tokens
-        if spec.mode != "generate":
-            names = [self.tokenizer.describe_symbols(spoken(label)) for label in spec.labels]
-            return classification_cue(self.tokenizer, names, description, budget)
+        return classification_cue(self.tokenizer, names, description, self.translator.settings.cue_tokens)
+
+    def _generation_cue(self, spec: TaskSpec, demos: Sequence[Demonstration]) -> Cue:
+        description = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
         if self.pattern(spec) == "compiled":
-            return generation_cue(demos, description, budget)
+            return generation_cue(demos, description, self.translator.settings.cue_tokens)
         input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
         return Cue(description + input_mark, [*output_mark, EOS])
 
-    def _trie(self, spec: TaskSpec) -> LabelTrie:
-        return LabelTrie.build(self.tokenize(list(map(spoken, spec.labels)), _NAME_TOKENS), self.t5.device)
+    def _trie(self, names: list[str]) -> LabelTrie:
+        return LabelTrie.build(self.tokenize(names, _NAME_TOKENS), self.t5.device)
 
     def rows(self, prompt: Prompt, texts: Sequence[str], known: Known | None = None) -> list[Row]:
         """Texts cut as examples are, each blind to its own block."""
@@ -173,10 +202,6 @@ class Engine:
             Row(prompt, ids, prompt.block_of(text), lower=(known or {}).get(text))
             for text, ids in zip(texts, self.tokenize(texts, EXAMPLE_TOKENS), strict=True)
         ]
-
-    def anchor_texts(self, spec: TaskSpec) -> list[str]:
-        """The texts whose evidence fits the readout: each example's, then each label's name."""
-        return [text for text, _ in spec.examples] + [spoken(label) for label in spec.labels]
 
     def targets(self, spec: TaskSpec, examples: Sequence[Example] | None = None) -> Tensor:
         """[examples, classes], 1 where an example has that label. By default, for all of the spec's."""

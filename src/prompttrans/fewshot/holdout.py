@@ -3,13 +3,13 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
 from prompttrans.fewshot.classifier import Classifier
 from prompttrans.fewshot.engine import Progress
-from prompttrans.fewshot.generator import Generator
+from prompttrans.fewshot.generator import Generator, framed_prompt
 from prompttrans.fewshot.model import CompiledTask
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction
@@ -81,7 +81,7 @@ def _answers_without(task: CompiledTask, held: Sequence[int], quick: bool) -> li
     kept = sorted(set(range(len(examples))) - set(held))
     spec = task.spec.model_copy(update={"examples": tuple(examples[index] for index in kept)})
     if isinstance(solver, Generator):
-        solver = replace(solver, prompt=engine.prompt(spec))
+        solver = Generator(*framed_prompt(engine, spec), solver.max_length)
     elif quick or engine.prompt_inputs(spec) == engine.prompt_inputs(task.spec):
         names = range(len(examples), len(solver.anchors.words))
         refitted = Classifier.restore(engine, spec, solver.prompt, solver.anchors[[*kept, *names]])

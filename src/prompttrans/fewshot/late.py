@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from prompttrans.fewshot.context import NO_BLOCK, memory_sources, stack_layers
+from prompttrans.fewshot.context import memory_sources, stack_layers
 from prompttrans.fewshot.pooler import Pooler
 from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.model import T5, Memory
@@ -65,7 +65,7 @@ class LateContext:
         return cls(cue, cue.states[:, :0], cue.states.new_zeros(1, 0, 0), cue.states[:0])
 
     def cue_without(self, hidden: int) -> Tensor:
-        prompts = self.shares[-1 if hidden == NO_BLOCK else hidden] @ self.examples
+        prompts = self.shares[hidden if 0 <= hidden < len(self.examples) else -1] @ self.examples
         return self.cue.states + self.reach @ prompts
 
 

@@ -105,16 +105,13 @@ class PromptTrans:
         elif stored.precision != own.precision:
             logger.info("%s was made in %s. Compiling it again in %s.", path, stored.precision, own.precision)
         elif stored.spec.mode != "generate":
-            anchors = Evidence(
-                *(
-                    torch.tensor(file.arrays[name], device=self.precision.device)
-                    for name in ("features", "words")
+            arrays = {name: torch.tensor(x, device=self.precision.device) for name, x in file.arrays.items()}
+            anchors, prompt = Evidence(arrays["features"], arrays["words"]), self.engine.prompt(stored.spec)
+            # Names that the model found can differ by machine, and the evidence holds only for its own.
+            if "cue" in arrays and arrays["cue"].tolist() == prompt.cue.before:
+                return CompiledTask(
+                    self, stored.spec, Classifier.restore(self.engine, stored.spec, prompt, anchors)
                 )
-            )
-            prompt = self.engine.prompt(stored.spec)
-            return CompiledTask(
-                self, stored.spec, Classifier.restore(self.engine, stored.spec, prompt, anchors)
-            )
         return self.compile(stored.spec)
 
     def task_header(self, spec: TaskSpec) -> TaskHeader:
@@ -188,7 +185,9 @@ class CompiledTask:
             yield from self.model.predict_many([(self, text) for text in chunk], **options)
 
     def save(self, path: str | Path) -> None:
-        tensors = vars(self.solver.anchors) if isinstance(self.solver, Classifier) else {}
+        tensors = {}
+        if isinstance(self.solver, Classifier):
+            tensors = vars(self.solver.anchors) | {"cue": torch.tensor(self.solver.prompt.cue.before)}
         arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         TaskFile(self.model.task_header(self.spec), arrays).write(Path(path))
 

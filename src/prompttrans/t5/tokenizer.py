@@ -17,6 +17,7 @@ from prompttrans.t5.config import PAD, UNKNOWN
 
 CHARACTERS_A_TOKEN = 16  # No piece is longer, so text past this many for each token need not be tokenised.
 _ESCAPE = re.compile(r"& ?# ?(\d{1,7}) ?;")  # A model may put spaces between the pieces.
+_WORD = re.compile("▁[a-z]{3,}")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
@@ -46,6 +47,11 @@ class Tokenizer:
     def fingerprint(self) -> str:
         pieces = sorted((index, piece) for piece, index in self._pieces.get_vocab().items())
         return hashlib.sha256(json.dumps(pieces).encode()).hexdigest()[:16]
+
+    @cached_property
+    def words(self) -> list[int]:
+        """The pieces that can stand alone as a lower-case word."""
+        return sorted(index for piece, index in self._pieces.get_vocab().items() if _WORD.fullmatch(piece))
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Ids without an end token."""

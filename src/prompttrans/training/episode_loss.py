@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from prompttrans.data.episodes import Episode, EpisodeSampler
-from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
+from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row, spoken
 from prompttrans.fewshot.readout import Evidence, Readout
 from prompttrans.fewshot.spec import Pattern, TaskSpec
 from prompttrans.fewshot.trie import MAX_NODES
@@ -50,7 +50,7 @@ class EpisodeLoss(nn.Module):
         known = self.cache.lower(episode.task) if self.cache else None
         most = self.translator.settings.max_blocks  # A context's gates learn how many blocks there are.
         prompt = self.engine.prompt(spec, None if known else rng.randint(1 + most // 4, most), known)
-        texts = self.engine.anchor_texts(spec) + [text for text, _ in episode.queries]
+        texts = prompt.anchor_texts(spec) + [text for text, _ in episode.queries]
         evidence = self.engine.evidence(self.engine.rows(prompt, texts, known))[prompt]
         return _readout_loss(self.engine, spec, episode, evidence, self.word_loss)
 
@@ -75,7 +75,7 @@ class CheapLoss(nn.Module):
     def forward(self, step: int, rng: Random) -> Tensor:
         episode = self.sampler.classification(rng, self.queries)
         spec = TaskSpec(examples=tuple(episode.support), mode="classify")
-        texts = self.engine.anchor_texts(spec) + [text for text, _ in episode.queries]
+        texts = [*dict(episode.support), *map(spoken, spec.labels), *dict(episode.queries)]
         prompt, found = self.cache.prompt(episode.task), self.cache.final(episode.task)
         padded = pad_sequence([found[text] for text in texts], batch_first=True).float()
         decoded, states = padded[:, :MAX_NODES], padded[:, MAX_NODES:]
