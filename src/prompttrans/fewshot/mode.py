@@ -1,5 +1,6 @@
 """Telling from its examples what kind of task a user means."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Literal
@@ -26,7 +27,7 @@ def guess_mode(examples: Collection[tuple[str, str]], label_separator: str) -> t
     # The share of labels seen once estimates how often a new row needs an unseen one (Good-Turing).
     novelty = sum(count == 1 for count in counts.values()) / counts.total()
     # Extracted answers may recur too, as with `none` or a big city, but the rare ones are in their texts.
-    extracted = len(lone) >= max(2, len(examples) / 4) and all(label in text for text, label in lone)
+    extracted = len(lone) >= max(2, len(examples) / 4) and all(_is_copied(*example) for example in lone)
     if extracted:
         return "generate", len(lone) >= 8
     if any(len(cell) > 1 for cell in cells):
@@ -45,3 +46,12 @@ def guess_mode(examples: Collection[tuple[str, str]], label_separator: str) -> t
     if names and sums_up:
         return "classify" if short else "generate", len(examples) > 12 and novelty > 0.8
     return "generate", novelty > 0.8
+
+
+def _is_copied(text: str, label: str) -> bool:
+    """
+    >>> _is_copied("a cat is smaller than a dog", "cat < dog"), _is_copied("a cat", "pet")
+    (True, False)
+    """
+    words = re.findall(r"\w+", label)
+    return label in text or (len(words) > 1 and set(words) <= set(re.findall(r"\w+", text)))
