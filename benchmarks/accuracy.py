@@ -26,6 +26,7 @@ from prompttrans.data.metrics import score
 from prompttrans.data.sampling import draw_examples, draw_test_rows
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK
 from prompttrans.fewshot.layout import choose_blocks
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.resemblance import STRANGE
 from prompttrans.fewshot.trie import LabelTrie, decode_tries
 from prompttrans.t5.config import EOS, PAD
@@ -82,7 +83,7 @@ def in_context(model, task, examples, items, shuffled=False):
     labels = Random(0).sample(labels, len(labels)) if shuffled else labels
     spec = TaskSpec.build(zip(texts, labels, strict=True), mode="classify")
     engine, texts = model.engine, [*texts, *(item.input for item in items)]
-    prompt = engine.prompt(spec)
+    prompt = build_prompt(engine, spec)
     words = engine.evidence(engine.rows(prompt, texts))[prompt].words
     best = (words[len(examples) :] - words[: len(examples)].mean(0)).argmax(1)
     return scored(task, [spec.labels[index] for index in best], items)

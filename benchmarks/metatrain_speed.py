@@ -12,6 +12,7 @@ from random import Random
 from prompttrans import TaskSpec
 from prompttrans.data.corpus import read_corpus
 from prompttrans.data.episodes import EpisodeSampler
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.settings import TranslatorSettings
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.projection import Precision
@@ -31,7 +32,7 @@ def paper_episode(engine, sampler):
         classes = sampler.classes[rng.choice(TASKS)]
         pairs = [(text, label) for label, texts in classes.items() for text in texts]
         (text, label), *support = rng.sample(pairs, PAPER_SHOTS + 1)
-        prompt = engine.prompt(TaskSpec(examples=tuple(support), mode="generate", pattern="joint"))
+        prompt = build_prompt(engine, TaskSpec(examples=tuple(support), mode="generate", pattern="joint"))
         return engine.loss(engine.rows(prompt, [text]), engine.tokenize([label], 16))
 
     return loss

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from prompttrans import InputError, TaskSpec
 from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Row
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.resemblance import STRANGE
 from prompttrans.t5.attention import mask_bias
 
@@ -19,12 +20,12 @@ def model(tiny_model):
 
 
 def prompt_for(engine, examples, **options):
-    return engine.prompt(TaskSpec.build(examples, mode="classify"), **options)
+    return build_prompt(engine, TaskSpec.build(examples, mode="classify"), **options)
 
 
 def test_it_equals_a_plain_pass_whose_lower_layers_hide_the_row_from_the_cue(model):
     engine, t5 = model.engine, model.engine.t5
-    prompt, text = prompt_for(engine, EXAMPLES, max_blocks=0), [5, 6, 7]
+    prompt, text = prompt_for(engine, EXAMPLES, most=0), [5, 6, 7]
     found = engine.look([Row(prompt, text), Row(prompt, [8] * 9)])[0][0]
 
     before, [end] = prompt.cue.before, prompt.cue.after
@@ -78,7 +79,7 @@ def test_classes_that_are_only_numbered_get_words_and_keep_their_labels(model):
 def test_evidence_stored_under_other_names_is_not_used(model, tmp_path, monkeypatch):
     examples = [(text, str(len(label))) for text, label in EXAMPLES]
     model.compile(examples).save(tmp_path / "numbered.task")
-    monkeypatch.setattr(model.engine, "_find_names", lambda *_: ["refund money", "login"])
+    monkeypatch.setattr("prompttrans.fewshot.prompting._find_names", lambda *_: ["refund money", "login"])
     assert model.load_task(tmp_path / "numbered.task").predict(["card"]) == model.compile(examples).predict(
         ["card"]
     )

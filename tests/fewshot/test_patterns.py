@@ -8,6 +8,7 @@ from prompttrans import PromptTrans, TaskSpec
 from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, Gate, JointContext
 from prompttrans.fewshot.engine import Row
 from prompttrans.fewshot.layout import HEAD, Demonstration, lay_out
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.settings import TranslatorSettings
 from prompttrans.fewshot.translator import Translator
 from prompttrans.t5.attention import mask_bias
@@ -79,8 +80,9 @@ def test_an_example_cannot_see_its_own_label(tmp_path, tiny_backbone_dir, make_t
     ).engine
     features = {True: [], False: []}
     for label in ("card", "order"):
-        prompt = engine.prompt(
-            TaskSpec.build([("my card", label), ("refund", "card"), ("login", "order")], mode="classify")
+        prompt = build_prompt(
+            engine,
+            TaskSpec.build([("my card", label), ("refund", "card"), ("login", "order")], mode="classify"),
         )
         for hide, found in features.items():
             row = Row(

@@ -13,6 +13,7 @@ from prompttrans.fewshot.context import NO_BLOCK
 from prompttrans.fewshot.engine import Engine, Progress, Prompt, Row
 from prompttrans.fewshot.passage import Passage, read_passages
 from prompttrans.fewshot.prediction import Prediction, join_notes
+from prompttrans.fewshot.prompting import build_prompt, prompt_inputs
 from prompttrans.fewshot.readout import Evidence, Readout
 from prompttrans.fewshot.resemblance import Resemblance
 from prompttrans.fewshot.spec import Example, TaskSpec
@@ -46,13 +47,13 @@ class Classifier:
     ) -> Self:
         """Evidence depends only on text and prompt, so `previous` lends its own if the prompt stays."""
         known: dict[str, Evidence] = {}
-        if previous and engine.prompt_inputs(previous.spec) == engine.prompt_inputs(spec):
+        if previous and prompt_inputs(engine, previous.spec) == prompt_inputs(engine, spec):
             prompt = previous.prompt
             known = {
                 text: previous.anchors[i : i + 1] for i, text in enumerate(prompt.anchor_texts(previous.spec))
             }
         else:
-            prompt = engine.prompt(spec)
+            prompt = build_prompt(engine, spec)
         texts = prompt.anchor_texts(spec)
         if new := [text for text in dict.fromkeys(texts) if text not in known]:
             passages = read_passages(engine, new, generating=False)

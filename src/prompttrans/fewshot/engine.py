@@ -1,7 +1,7 @@
 """The backbone and a translator at work, on token ids. Prediction and meta-training both run this code."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -9,12 +9,10 @@ from torch import Tensor
 
 from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
 from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, JointContext
-from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK, Cue, classification_cue, generation_cue
-from prompttrans.fewshot.late import LateContext, LowerCue, read_lower, read_upper
-from prompttrans.fewshot.layout import Demonstration, blocks_of, fit_budget, lay_out
-from prompttrans.fewshot.naming import are_nameless, choose_words
+from prompttrans.fewshot.cue import Cue
+from prompttrans.fewshot.late import LateContext, read_lower, read_upper
 from prompttrans.fewshot.readout import Evidence
-from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
+from prompttrans.fewshot.spec import Example, TaskSpec
 from prompttrans.fewshot.translator import Translator
 from prompttrans.fewshot.trie import MAX_NODES, LabelTrie, decode_tries
 from prompttrans.t5.config import EOS, PAD, UNKNOWN
@@ -23,8 +21,6 @@ from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
-DESCRIPTION_TOKENS = 128
-_NAME_TOKENS = 16
 _GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
@@ -72,8 +68,6 @@ class Row:
 class Engine:
     def __init__(self, t5: T5, tokenizer: Tokenizer, translator: Translator):
         self.t5, self.tokenizer, self.translator = t5, tokenizer, translator
-        late = translator.settings.late
-        self._top_layers = late.layers if late else 0
         self._banned = torch.tensor(
             [*(tokenizer.control - {EOS}), UNKNOWN, *range(tokenizer.size, t5.config.vocab_size)],
             device=t5.device,
@@ -89,112 +83,6 @@ class Engine:
         """Unlike inputs, outputs keep their line breaks."""
         clipped = [self.tokenizer.escape(output[: limit * CHARACTERS_A_TOKEN]) for output in outputs]
         return [ids[:limit] for ids in self.tokenizer.encode(clipped)]
-
-    def pattern(self, spec: TaskSpec) -> Pattern:
-        return spec.pattern or (
-            self.translator.settings.generate_pattern if spec.mode == "generate" else "compiled"
-        )
-
-    def max_blocks(self, spec: TaskSpec) -> int:
-        """How many of the examples the prompt can take."""
-        settings = self.translator.settings
-        if not (settings.late and self._is_late(spec)):
-            return settings.max_blocks
-        listed = self._needs_names(spec) or self._classification_cue(spec, self._own_names(spec)).names
-        return settings.late.examples if settings.translated_prompt and listed else 0
-
-    def _is_late(self, spec: TaskSpec) -> bool:
-        return self._top_layers > 0 and spec.mode != "generate" and self.pattern(spec) == "compiled"
-
-    def prompt_inputs(self, spec: TaskSpec) -> object:
-        """Specs that agree on this have the same prompt."""
-        return (
-            blocks_of(spec, self.max_blocks(spec)),
-            spec.mode,
-            spec.labels,
-            spec.describe,
-            self.pattern(spec),
-        )
-
-    def prompt(self, spec: TaskSpec, max_blocks: int | None = None, known: Known | None = None) -> Prompt:
-        """Translate some of the examples, and encode whatever does not depend on the row."""
-        blocks = blocks_of(spec, self.max_blocks(spec))[:max_blocks]
-        if not self._is_late(spec):
-            return self._context_prompt(spec, blocks)
-        names = (
-            self._find_names(spec, blocks) if blocks and self._needs_names(spec) else self._own_names(spec)
-        )
-        return self._late_prompt(spec, names, blocks, known or {})
-
-    def _late_prompt(self, spec: TaskSpec, names: list[str], blocks: list[Example], known: Known) -> Prompt:
-        translator, cue = self.translator, self._classification_cue(spec, names)
-        assert translator.classes
-        embeddings = self._embed([cue.before + cue.after])[0]
-        lower = LowerCue.encode(self.t5, embeddings, len(cue.before), self._top_layers)
-        bare = Prompt(LateContext.without_examples(lower), cue, blocks, names, self._trie(names))
-        if not (blocks and cue.names):
-            return bare
-        examples = self.lower_states(self.rows(bare, [text for text, _ in blocks], known))
-        return replace(
-            bare, context=translator.classes(lower, cue.names, examples, self.targets(spec, blocks))
-        )
-
-    def _needs_names(self, spec: TaskSpec) -> bool:
-        # Meta-training keeps such labels, because they are what teaches the class prompts.
-        room = min(self.translator.settings.cue_tokens // 2, len(self.tokenizer.words))
-        names = self._own_names(spec)
-        return not self.translator.training and len(names) <= room and are_nameless(names)
-
-    def _find_names(self, spec: TaskSpec, blocks: list[Example]) -> list[str]:
-        """Ask the model what each example is about, with no labels to choose from."""
-        asking, words = self._late_prompt(spec, [""] * len(spec.labels), [], {}), self.tokenizer.words
-        decoded = self.look(self.rows(asking, [text for text, _ in blocks]))[1][:, 0]
-        scores = self.t5.logits(decoded, torch.tensor(words, device=self.t5.device)).log_softmax(-1)
-        return [self.tokenizer.decode([words[i]]) for i in choose_words(scores, self.targets(spec, blocks))]
-
-    def _context_prompt(self, spec: TaskSpec, blocks: list[Example]) -> Prompt:
-        translator, settings = self.translator, self.translator.settings
-        generating, pattern = spec.mode == "generate", self.pattern(spec)
-        layout = settings.generate_layout if generating else settings.classify_layout
-        whole = shown = self._demonstrations(blocks, generating)
-        if layout == "augment":
-            shown = fit_budget(whole, settings.text_tokens, settings.min_input_tokens)
-        prefix = lay_out(shown, settings.global_prompt, settings.translated_prompt, layout, pattern)
-
-        steering = translator.generate if generating else translator.classify
-        global_prompt = translator.joint_prompt if pattern == "joint" else steering.prompt
-        translated = translator(self.t5, [demo.ids for demo in whole[: len(shown)]])
-        prompts = torch.cat([global_prompt, translated.flatten(0, 1)])
-        embeddings = translator.embed(self.t5, torch.tensor([prefix.ids], device=self.t5.device), prompts)
-        context = (
-            JointContext(embeddings, torch.tensor([prefix.owners], device=self.t5.device))
-            if pattern == "joint"
-            else CompiledContext.encode(
-                self.t5, prefix, embeddings, steering.encoder_gate, steering.decoder_gate
-            )
-        )
-
-        blocks, names = blocks[: len(shown)], self._own_names(spec)
-        if generating:
-            return Prompt(context, self._generation_cue(spec, whole), blocks, names, None)
-        return Prompt(context, self._classification_cue(spec, names), blocks, names, self._trie(names))
-
-    def _own_names(self, spec: TaskSpec) -> list[str]:
-        return [self.tokenizer.describe_symbols(spoken(label)) for label in spec.labels]
-
-    def _classification_cue(self, spec: TaskSpec, names: list[str]) -> Cue:
-        description = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
-        return classification_cue(self.tokenizer, names, description, self.translator.settings.cue_tokens)
-
-    def _generation_cue(self, spec: TaskSpec, demos: Sequence[Demonstration]) -> Cue:
-        description = self.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
-        if self.pattern(spec) == "compiled":
-            return generation_cue(demos, description, self.translator.settings.cue_tokens)
-        input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
-        return Cue(description + input_mark, [*output_mark, EOS])
-
-    def _trie(self, names: list[str]) -> LabelTrie:
-        return LabelTrie.build(self.tokenize(names, _NAME_TOKENS), self.t5.device)
 
     def rows(self, prompt: Prompt, texts: Sequence[str], known: Known | None = None) -> list[Row]:
         """Texts cut as examples are, each blind to its own block."""
@@ -212,25 +100,13 @@ class Engine:
             targets[row, [columns[label] for label in spec.labels_in(cell)]] = 1
         return targets.to(self.t5.device)
 
-    def _demonstrations(self, examples: Sequence[Example], generating: bool) -> list[Demonstration]:
-        input_mark, output_mark = self.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
-        inputs = self.tokenize([text for text, _ in examples], EXAMPLE_TOKENS, exact=generating)
-        if generating:
-            outputs = self.tokenize_outputs([output for _, output in examples], OUTPUT_TOKENS)
-            return [
-                Demonstration(input_mark + x, output_mark + y) for x, y in zip(inputs, outputs, strict=True)
-            ]
-        # Every row attends to the labels' tokens, so here the mark stays with the input.
-        names = self.tokenize([spoken(label) for _, label in examples], _NAME_TOKENS)
-        return [Demonstration(input_mark + x + output_mark, y) for x, y in zip(inputs, names, strict=True)]
-
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
         for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
             for batch in length_batches([len(rows[index]) + extra for index in members], budget):
                 yield [members[index] for index in batch]
 
-    def _embed(self, texts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
+    def embed(self, texts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
         ids = pad(texts, self.t5.device)
         return self.translator.embed(self.t5, ids, self.translator.cue_prompt), ids != PAD
 
@@ -242,7 +118,7 @@ class Engine:
             return read_upper(self.t5, contexts, [row.hidden for row in rows], self.lower_states(rows))
         if any(row.prompt.context is not context for row in rows):
             context = context.merge([row.prompt.context for row in rows])  # type: ignore[misc]
-        embeddings, mask = self._embed(
+        embeddings, mask = self.embed(
             [row.prompt.cue.before + row.ids + row.prompt.cue.after for row in rows]
         )
         hidden = torch.tensor([row.hidden for row in rows], device=self.t5.device)
@@ -256,7 +132,7 @@ class Engine:
         texts = [rows[index].ids + rows[index].prompt.cue.after for index in new]
         for batch in length_batches(list(map(len, texts))):
             cues = [rows[new[place]].late.cue for place in batch]
-            read = read_lower(self.t5, cues, *self._embed([texts[place] for place in batch]))
+            read = read_lower(self.t5, cues, *self.embed([texts[place] for place in batch]))
             states |= {new[place]: own[: len(texts[place])] for place, own in zip(batch, read, strict=True)}
         return [states[index] for index in range(len(rows))]
 
@@ -326,11 +202,3 @@ class Engine:
             memory = self._read([rows[index] for index in indices], fold=False)[1]
             losses.append(self.t5.token_losses(memory, ids).sum(1) / (ids != PAD).sum(1))
         return torch.cat(losses).mean()
-
-
-def spoken(label: str) -> str:
-    """
-    >>> spoken("not_spam")
-    'not spam'
-    """
-    return label.replace("_", " ")

@@ -10,6 +10,7 @@ from prompttrans.fewshot.engine import OUTPUT_TOKENS, Engine, Progress, Prompt, 
 from prompttrans.fewshot.frame import Frame
 from prompttrans.fewshot.passage import Passage
 from prompttrans.fewshot.prediction import Prediction, join_notes
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.t5.config import EOS
 from prompttrans.t5.tokenizer import unescape
@@ -41,7 +42,7 @@ class Generator:
 def framed_prompt(engine: Engine, spec: TaskSpec) -> tuple[Prompt, Frame]:
     frame = Frame.find([output for _, output in spec.examples], engine.tokenizer.spells)
     inner = tuple((text, frame.strip(output)) for text, output in spec.examples)
-    return engine.prompt(spec.model_copy(update={"examples": inner})), frame
+    return build_prompt(engine, spec.model_copy(update={"examples": inner})), frame
 
 
 def write_answers(

@@ -13,6 +13,7 @@ from prompttrans.fewshot.generator import Generator, framed_prompt
 from prompttrans.fewshot.model import CompiledTask
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction
+from prompttrans.fewshot.prompting import prompt_inputs
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.tables.table import plain_name
 
@@ -82,7 +83,7 @@ def _answers_without(task: CompiledTask, held: Sequence[int], quick: bool) -> li
     spec = task.spec.model_copy(update={"examples": tuple(examples[index] for index in kept)})
     if isinstance(solver, Generator):
         solver = Generator(*framed_prompt(engine, spec), solver.max_length)
-    elif quick or engine.prompt_inputs(spec) == engine.prompt_inputs(task.spec):
+    elif quick or prompt_inputs(engine, spec) == prompt_inputs(engine, task.spec):
         names = range(len(examples), len(solver.anchors.words))
         refitted = Classifier.restore(engine, spec, solver.prompt, solver.anchors[[*kept, *names]])
         return refitted.decide(solver.anchors[list(held)], [""] * len(held), explain=False)

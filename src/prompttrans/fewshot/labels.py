@@ -30,3 +30,11 @@ def merge_spellings(cells: list[str], separator: str | None) -> list[str]:
             logger.info("The labels %s are one class, %r.", ", ".join(map(repr, variants)), variants[0])
     merged = ({spellings[plain_name(label)][0] for label in split_cell(cell, separator)} for cell in cells)
     return [(separator or "").join(sorted(labels)) for labels in merged]
+
+
+def spoken(label: str) -> str:
+    """
+    >>> spoken("not_spam")
+    'not spam'
+    """
+    return label.replace("_", " ")

@@ -19,6 +19,7 @@ from prompttrans.fewshot.engine import Engine, Progress
 from prompttrans.fewshot.generator import Generator, write_answers
 from prompttrans.fewshot.passage import read_passages
 from prompttrans.fewshot.prediction import Prediction, join_notes
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import Example, TaskSpec
 from prompttrans.fewshot.task_file import TaskFile, TaskHeader, read_task_file
@@ -106,7 +107,10 @@ class PromptTrans:
             logger.info("%s was made in %s. Compiling it again in %s.", path, stored.precision, own.precision)
         elif stored.spec.mode != "generate":
             arrays = {name: torch.tensor(x, device=self.precision.device) for name, x in file.arrays.items()}
-            anchors, prompt = Evidence(arrays["features"], arrays["words"]), self.engine.prompt(stored.spec)
+            anchors, prompt = (
+                Evidence(arrays["features"], arrays["words"]),
+                build_prompt(self.engine, stored.spec),
+            )
             # Names that the model found can differ by machine, and the evidence holds only for its own.
             if "cue" in arrays and arrays["cue"].tolist() == prompt.cue.before:
                 return CompiledTask(

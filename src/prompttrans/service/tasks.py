@@ -12,6 +12,7 @@ from torch import Tensor
 from prompttrans.errors import InputError
 from prompttrans.fewshot.layout import keep_context
 from prompttrans.fewshot.model import CompiledTask
+from prompttrans.fewshot.prompting import max_blocks
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.service import metrics
 from prompttrans.service.scheduler import Scheduler
@@ -69,7 +70,7 @@ class Tasks:
 
     def grown(self, spec: TaskSpec, previous: TaskSpec) -> TaskSpec:
         """`spec`, such that compiling it reads only the examples that `previous` lacks."""
-        return keep_context(spec, previous, self.scheduler.model.engine.max_blocks(spec))
+        return keep_context(spec, previous, max_blocks(self.scheduler.model.engine, spec))
 
     def mark_outdated(self, id: str) -> None:
         """The store holds a newer version. It is compiled when next asked for, from what is cached."""

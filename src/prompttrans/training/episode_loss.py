@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from prompttrans.data.episodes import Episode, EpisodeSampler
-from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row, spoken
+from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
+from prompttrans.fewshot.labels import spoken
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.readout import Evidence, Readout
 from prompttrans.fewshot.spec import Pattern, TaskSpec
 from prompttrans.fewshot.trie import MAX_NODES
@@ -49,15 +51,15 @@ class EpisodeLoss(nn.Module):
         spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
         known = self.cache.lower(episode.task) if self.cache else None
         most = self.translator.settings.max_blocks  # A context's gates learn how many blocks there are.
-        prompt = self.engine.prompt(spec, None if known else rng.randint(1 + most // 4, most), known)
+        prompt = build_prompt(self.engine, spec, None if known else rng.randint(1 + most // 4, most), known)
         texts = prompt.anchor_texts(spec) + [text for text, _ in episode.queries]
         evidence = self.engine.evidence(self.engine.rows(prompt, texts, known))[prompt]
         return _readout_loss(self.engine, spec, episode, evidence, self.word_loss)
 
     def _generation(self, kind: EpisodeKind, rng: Random) -> Tensor:
         episode = self.sampler.generation(rng, kind.queries)
-        prompt = self.engine.prompt(
-            TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
+        prompt = build_prompt(
+            self.engine, TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
         )
         inputs = self.engine.tokenize([text for text, _ in episode.queries], EXAMPLE_TOKENS, exact=True)
         targets = self.engine.tokenize_outputs([output for _, output in episode.queries], EXAMPLE_TOKENS)

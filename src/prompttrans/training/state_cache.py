@@ -14,7 +14,9 @@ from torch import Tensor
 
 from prompttrans.errors import InputError
 from prompttrans.fewshot.batching import length_batches
-from prompttrans.fewshot.engine import Engine, Known, Prompt, Row, spoken
+from prompttrans.fewshot.engine import Engine, Known, Prompt, Row
+from prompttrans.fewshot.labels import spoken
+from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.storage import atomic_path
 
@@ -39,8 +41,8 @@ class StateCache:
     def prompt(self, task: str) -> Prompt:
         if task not in self._prompts:
             examples = tuple((texts[0], label) for label, texts in self.tasks[task].items())
-            self._prompts[task] = self._frozen.prompt(
-                TaskSpec(examples=examples, mode="classify"), max_blocks=0
+            self._prompts[task] = build_prompt(
+                self._frozen, TaskSpec(examples=examples, mode="classify"), most=0
             )
         return self._prompts[task]
 
