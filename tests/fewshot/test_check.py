@@ -70,7 +70,7 @@ def test_answers_are_those_of_a_task_that_never_saw_the_fold(tiny_model, size):
 
 def test_quick_runs_no_model_pass(tiny_model, monkeypatch):
     task, generation = tiny_model.compile(examples(4)), tiny_model.compile(examples(2), mode="generate")
-    for name in ("prompt", "evidence", "generate"):
+    for name in ("embed", "evidence", "generate"):
         monkeypatch.delattr(Engine, name)
     assert check(task, quick=True).tested == 12
     assert check(generation, quick=True).accuracy is None
