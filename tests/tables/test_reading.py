@@ -26,6 +26,11 @@ def read(data, name="rows.csv", **options):
         return list(table.rows())
 
 
+def undated(archive):
+    """The time in a zip's first header can hold a byte that reads as a line break."""
+    return archive[:10] + bytes(4) + archive[14:]
+
+
 def workbook(fill):
     book, file = openpyxl.Workbook(), io.BytesIO()
     fill(book)
@@ -218,7 +223,7 @@ def test_a_named_pipe(tmp_path):
         ("a.xlsx", CLEAN, "a.xlsx is not a readable xlsx"),
         ("a.parquet", CLEAN, "a.parquet is not readable Parquet"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
-        ("a.csv", workbook(lambda book: None), "a.csv, line 1 .* extension of its real format"),
+        ("a.csv", undated(workbook(lambda book: None)), "a.csv, line 1 .* extension of its real format"),
         ("a.doc", CLEAN, "does not end in a known format"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
