@@ -96,9 +96,8 @@ class ClassTranslator(nn.Module):
         self.log_gains = nn.Parameter(torch.zeros(d_model))
         self.log_strength = nn.Parameter(torch.tensor(-0.5))
         self.need = nn.Parameter(torch.zeros(d_model))  # A name that means little needs more of its prompt.
-        self.log_doubt = nn.Parameter(
-            torch.tensor(1.0)
-        )  # A class with this many examples gets half its prompt.
+        # A class with this many examples gets half its prompt.
+        self.log_doubt = nn.Parameter(torch.tensor(1.0))
 
     def forward(
         self, cue: LowerCue, names: Sequence[range], examples: Sequence[Tensor], targets: Tensor

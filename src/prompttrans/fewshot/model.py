@@ -107,10 +107,8 @@ class PromptTrans:
             logger.info("%s was made in %s. Compiling it again in %s.", path, stored.precision, own.precision)
         elif stored.spec.mode != "generate":
             arrays = {name: torch.tensor(x, device=self.precision.device) for name, x in file.arrays.items()}
-            anchors, prompt = (
-                Evidence(arrays["features"], arrays["words"]),
-                build_prompt(self.engine, stored.spec),
-            )
+            anchors = Evidence(arrays["features"], arrays["words"])
+            prompt = build_prompt(self.engine, stored.spec)
             # Names that the model found can differ by machine, and the evidence holds only for its own.
             if "cue" in arrays and arrays["cue"].tolist() == prompt.cue.before:
                 return CompiledTask(
