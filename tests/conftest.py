@@ -76,3 +76,9 @@ def tiny_model_dir(tmp_path_factory, tiny_backbone_dir):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_model_dir):
     return PromptTrans.load(tiny_model_dir, precision="fp32")
+
+
+@pytest.fixture(scope="session")
+def base():
+    """The shipped model, for tests marked `hub`."""
+    return PromptTrans.load("base")

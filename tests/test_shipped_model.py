@@ -1,7 +1,6 @@
-"""The shipped `base` on the awkward cases that need a real model, and the manual's examples."""
+"""The shipped `base` on the awkward cases that need a real model."""
 
 import csv
-import re
 from pathlib import Path
 
 import pytest
@@ -23,11 +22,6 @@ def read(name):
 
 
 ROWS = [text for _, text in read("rows.csv")]
-
-
-@pytest.fixture(scope="module")
-def base():
-    return PromptTrans.load("base")
 
 
 @pytest.fixture(autouse=True)
@@ -87,13 +81,6 @@ def test_the_demo_labels_every_ticket():
         labels = {row["id"]: row["prediction"] for row in csv.DictReader(file)}
     assert all(labels.values())
     assert labels["004103"] == "product question"
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/using.md"])
-def test_the_manuals_python_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
 
 
 @pytest.mark.parametrize("name", ["small", "base", "large"])

@@ -32,9 +32,9 @@ def test_a_budget_is_kept_without_cutting_outputs(demos, budget, min_input):
         assert kept.input == whole.input[: max(min_input, len(kept.input))]
 
 
-@given(st.lists(st.integers(1, 700)), st.integers(1, 2048))
-def test_batches_hold_each_row_once_within_the_budget(lengths, budget):
-    batches = length_batches(lengths, budget)
+@given(st.lists(st.integers(1, 700)), st.integers(1, 2048), st.integers(1, 4))
+def test_batches_hold_each_row_once_within_the_budget(lengths, budget, workers):
+    batches = length_batches(lengths, budget, workers)
     assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
     assert all(len(batch) == 1 or sum(lengths[i] for i in batch) <= budget for batch in batches)
 

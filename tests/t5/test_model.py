@@ -5,14 +5,16 @@ import json
 import pytest
 import torch
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from prompttrans import InputError
 from prompttrans.t5.attention import attend, mask_bias
 from prompttrans.t5.checkpoint import Checkpoint, save_t5
 from prompttrans.t5.config import EOS, PAD, T5Config
-from prompttrans.t5.decoding import generate
-from prompttrans.t5.model import T5, Memory
+from prompttrans.t5.decoding import generate, likeliest
+from prompttrans.t5.model import T5
 from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import Tokenizer, pad
 
@@ -25,8 +27,8 @@ IDS = pad([[5, 9, 33, 70, 8, EOS], [11, 4, EOS]])
 DECODER_IDS = torch.tensor([[PAD, 7, 21, 3], [PAD, 50, 50, 6]])
 
 
-def remember(model, ids):
-    return model.remember(model.encode(model.embed(ids), ids != PAD), ids != PAD)
+def remember(model, ids, fold=False):
+    return model.remember(model.encode(model.embed(ids), ids != PAD), ids != PAD, fold)
 
 
 @pytest.fixture(autouse=True)
@@ -114,10 +116,28 @@ def test_cached_decoding_equals_one_pass(tiny):
 
 
 def test_folded_cross_attention_equals_projected(tiny):
-    states = tiny.encode(tiny.embed(IDS), IDS != PAD)
-    projected = tiny.remember(states, IDS != PAD)
-    folded = Memory([block.cross_attention.fold(states) for block in tiny.decoder], projected.bias)
-    assert_close(tiny.decode(DECODER_IDS, folded), tiny.decode(DECODER_IDS, projected))
+    assert_close(*(tiny.decode(DECODER_IDS, remember(tiny, IDS, fold)) for fold in (True, False)))
+
+
+def test_a_large_batch_is_encoded_as_it_is_in_training(tiny):
+    ids = pad([[5 + row] * (600 - 150 * row) for row in range(3)])
+    in_parts = tiny.encode(tiny.embed(ids), ids != PAD)
+    with torch.enable_grad():
+        assert_close(in_parts[ids != PAD], tiny.encode(tiny.embed(ids), ids != PAD)[ids != PAD])
+
+
+@given(
+    st.sampled_from([7, 128, 250, 640]),
+    st.integers(1, 4),
+    st.sets(st.integers(0, 6), max_size=3),
+    st.integers(0, 99),
+)
+def test_the_likeliest_tokens_are_the_top_of_a_log_softmax(size, count, banned, seed):
+    logits = 20 * torch.randn(3, size, generator=torch.Generator().manual_seed(seed))
+    plain = logits.log_softmax(-1)
+    plain[:, list(banned)] = -torch.inf
+    found = likeliest(logits, count, torch.tensor(list(banned)) if banned else None)
+    assert_close(found, tuple(plain.topk(count)))
 
 
 def test_fused_attention_equals_plain(tiny):
@@ -127,9 +147,10 @@ def test_fused_attention_equals_plain(tiny):
     assert_close(attend(queries, [source], bias)[:, :5], attend(queries[:, :, :5], [source], bias[:, :, :5]))
 
 
+@pytest.mark.parametrize("fold", [False, True])
 @pytest.mark.parametrize("beams", [1, 3])
-def test_rows_that_end_early_do_not_disturb_the_others(tiny, beams):
-    together = generate(tiny, remember(tiny, IDS), [3, 7], beams)
+def test_rows_that_end_early_do_not_disturb_the_others(tiny, beams, fold):
+    together = generate(tiny, remember(tiny, IDS, fold), [3, 7], beams)
     alone = [generate(tiny, remember(tiny, IDS[[row]]), limit, beams)[0] for row, limit in enumerate([3, 7])]
     assert [output.ids for output in together] == [output.ids for output in alone]
     losses = tiny.token_losses(remember(tiny, IDS[[1]]), torch.tensor([together[1].ids]))

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from prompttrans import InputError
+from prompttrans.t5.attention import MASKED
 from prompttrans.t5.checkpoint import Checkpoint
-from prompttrans.t5.kernels import Int8Kernel, has_int8
+from prompttrans.t5.kernels import Int8Kernel, has_int8, softmax
 from prompttrans.t5.projection import Precision
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="needs x86 with AVX2")
@@ -41,18 +42,25 @@ def test_outputs_and_input_gradients_follow_the_plain_model(tiny_backbone_dir, n
 def test_int8_rows_do_not_depend_on_their_neighbours(dtype):
     torch.manual_seed(0)
     weight, rows = torch.randn(32, 64), torch.randn(500, 64).to(dtype)
-    kernel = Int8Kernel(weight, dtype)
+    kernel = Int8Kernel([weight], dtype)
     rows[1], rows[2] = rows[1] * 1e4, 0
     assert torch.equal(kernel(rows)[:1], kernel(rows[:1]))
     assert not kernel(rows)[2].any()
     assert relative_error(kernel(rows[3:]), rows[3:].float() @ weight.T) < 0.02
 
 
+def test_the_fast_softmax_follows_the_plain_one():
+    scores = 5 * torch.randn(12, 8, 33, 33, generator=torch.Generator().manual_seed(0)).bfloat16()
+    scores[..., 20:] = MASKED
+    assert relative_error(softmax(scores), scores.float().softmax(-1)) < 0.01
+    assert not softmax(scores)[..., 20:].any()
+
+
 @needs_int8
 def test_int8_does_not_saturate_without_vnni():
     script = (
         "import torch; from prompttrans.t5.kernels import Int8Kernel; ones = torch.ones(96, 128);"
-        "print(float(Int8Kernel(ones, torch.float32)(ones).mean()))"
+        "print(float(Int8Kernel([ones], torch.float32)(ones).mean()))"
     )
     environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     assert float(subprocess.check_output([sys.executable, "-c", script], env=environment)) == pytest.approx(

@@ -36,6 +36,7 @@ EXTRAS = {
     "scipy": "train",
     "sentencepiece": "t5",
     "sklearn": "sklearn",
+    "starlette": "serve",
     "tensorboardX": "t5",
     "transformers": "reproduce",
     "uvicorn": "serve",

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prompttrans.fewshot.layout import HEAD, Prefix
-from prompttrans.t5.attention import KeysValues, Source, mask_bias
+from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.model import T5, Memory
 
 NO_BLOCK = -2  # what a row hides when it is not one of the examples
@@ -54,9 +54,7 @@ class JointContext:
         """
         mask = torch.cat([_visible(self.owners, hidden), mask], 1)
         states = t5.encode(torch.cat([self.embeddings.expand(len(rows), -1, -1), rows], 1), mask)
-        return states[:, -rows.shape[1] :], Memory(
-            memory_sources(t5, states, fold), mask_bias(mask)[None, :, None]
-        )
+        return states[:, -rows.shape[1] :], t5.remember(states, mask, fold)
 
 
 @dataclass(frozen=True)
@@ -99,18 +97,13 @@ class CompiledContext:
         )
         positions = t5.positions(rows.shape[1])
         keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
-        bias = (t5.encoder.position_bias(positions, keys) + encoder_bias).to(t5.dtype)
+        bias = t5.encoder.position_bias(positions, keys).to(t5.dtype) + encoder_bias.to(t5.dtype)
         states = t5.encoder(rows, bias, context=self.encoder, mask=mask)
-        return states, Memory(memory_sources(t5, states, fold), decoder_bias, self.decoder)
+        return states, Memory(t5.fold(states) if fold else t5.project(states), decoder_bias, self.decoder)
 
 
 def _visible(owners: Tensor, hidden: Tensor) -> Tensor:
     return (owners != _PADDING) & (owners != hidden[:, None])
-
-
-def memory_sources(t5: T5, states: Tensor, fold: bool) -> Sequence[Source]:
-    states = states.to(t5.dtype)
-    return [block.cross_attention.fold(states) for block in t5.decoder] if fold else t5.project(states)
 
 
 def stack_layers(caches: list[Sequence[KeysValues]]) -> list[KeysValues]:

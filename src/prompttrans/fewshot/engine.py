@@ -19,9 +19,10 @@ from prompttrans.t5.config import EOS, PAD, UNKNOWN
 from prompttrans.t5.decoding import Generation, generate
 from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
+from prompttrans.t5.workers import side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
-_GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_GENERATION_TOKENS = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
 Known = Mapping[str, Tensor]  # texts' lower states, which meta-training has cached
@@ -103,7 +104,8 @@ class Engine:
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
         for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
-            for batch in length_batches([len(rows[index]) + extra for index in members], budget):
+            lengths = [len(rows[index]) + extra for index in members]
+            for batch in length_batches(lengths, budget, worker_count(self.t5.device)):
                 yield [members[index] for index in batch]
 
     def embed(self, texts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
@@ -126,14 +128,12 @@ class Engine:
 
     @torch.no_grad()
     def lower_states(self, rows: Sequence[Row]) -> list[Tensor]:
-        """Each row's text and end mark, as they leave the layers in which the cue does not read them."""
+        """One pass: each text and its end mark, as they leave the layers where the cue is blind to them."""
         states = {index: row.lower.float() for index, row in enumerate(rows) if row.lower is not None}
-        new = [index for index in range(len(rows)) if index not in states]
-        texts = [rows[index].ids + rows[index].prompt.cue.after for index in new]
-        for batch in length_batches(list(map(len, texts))):
-            cues = [rows[new[place]].late.cue for place in batch]
-            read = read_lower(self.t5, cues, *self.embed([texts[place] for place in batch]))
-            states |= {new[place]: own[: len(texts[place])] for place, own in zip(batch, read, strict=True)}
+        texts = {i: row.ids + row.prompt.cue.after for i, row in enumerate(rows) if i not in states}
+        if texts:
+            read = read_lower(self.t5, [rows[i].late.cue for i in texts], *self.embed(list(texts.values())))
+            states |= {i: own[: len(text)] for (i, text), own in zip(texts.items(), read, strict=True)}
         return [states[index] for index in range(len(rows))]
 
     def look(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
@@ -153,22 +153,25 @@ class Engine:
 
     def evidence(self, rows: Sequence[Row], on_progress: Progress | None = None) -> dict[Prompt, Evidence]:
         """For each classification task among `rows`, the evidence of its rows, in their order."""
-        features, node_states, order = [], [], []
-        for indices in self._passes(rows, BATCH_TOKENS):
-            batch = [rows[index] for index in indices]
+
+        def weigh(batch: list[Row]) -> tuple[Tensor, Tensor]:
             states, decoded = self.look(batch)
-            features.append(self.features(batch, states, decoded))
-            node_states.append(decoded)
-            order += indices
+            return self.features(batch, states, decoded), decoded
+
+        passes = list(self._passes(rows, BATCH_TOKENS))
+        batches, found = [[rows[index] for index in indices] for indices in passes], []
+        for batch, own in zip(batches, side_by_side(weigh, batches, self.t5.device), strict=True):
+            found.append(own)
             if on_progress:
                 on_progress(sum(row.completes for row in batch))
 
+        order = [index for indices in passes for index in indices]
         places: dict[Prompt, list[int]] = {}
         for place in sorted(range(len(order)), key=order.__getitem__):
             places.setdefault(rows[order[place]].prompt, []).append(place)
         if not places:
             return {}
-        all_features, all_states = torch.cat(features), torch.cat(node_states)
+        all_features, all_states = map(torch.cat, zip(*found, strict=True))
         return {
             prompt: Evidence(all_features[own], prompt.trie.scores(self.t5, all_states[own]))
             for prompt, own in places.items()
@@ -182,14 +185,14 @@ class Engine:
         beams: int = 1,
         on_progress: Progress | None = None,
     ) -> list[Generation]:
+        def write(indices: list[int]) -> list[Generation]:
+            memory = self._read([rows[index] for index in indices], fold=True)[1]
+            return generate(self.t5, memory, [max_lengths[index] for index in indices], beams, self._banned)
+
         outputs: dict[int, Generation] = {}
-        # An answer's tokens take as much cache as the row's own.
-        for indices in self._passes(rows, _GENERATION_TOKENS, beams * max(max_lengths, default=0)):
-            memory = self._read([rows[index] for index in indices], fold=False)[1]
-            limits = [max_lengths[index] for index in indices]
-            outputs.update(
-                zip(indices, generate(self.t5, memory, limits, beams, banned=self._banned), strict=True)
-            )
+        passes = list(self._passes(rows, _GENERATION_TOKENS, beams * max(max_lengths, default=0)))
+        for indices, written in zip(passes, side_by_side(write, passes, self.t5.device), strict=True):
+            outputs.update(zip(indices, written, strict=True))
             if on_progress:
                 on_progress(len(indices))
         return [outputs[index] for index in range(len(rows))]

@@ -53,8 +53,8 @@ def write_answers(
     outputs = engine.generate(rows, [generator.max_length for generator, _ in requests], beams, on_progress)
     predictions = []
     for (generator, passage), output in zip(requests, outputs, strict=True):
-        answer = generator.frame.wrap(unescape(engine.tokenizer.decode(output.ids).strip()))
+        answer = unescape(engine.tokenizer.decode(output.ids).strip())
         cut = f"cut: the answer stops at {len(output.ids)} tokens" * (output.ids[-1] != EOS)
         note = join_notes(passage.note, cut, "unsure: the model gave no answer" * (not answer))
-        predictions.append(Prediction(answer, math.exp(output.log_probability), note))
+        predictions.append(Prediction(generator.frame.wrap(answer), math.exp(output.log_probability), note))
     return predictions

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from prompttrans.fewshot.context import memory_sources, stack_layers
+from prompttrans.fewshot.context import stack_layers
 from prompttrans.fewshot.pooler import Pooler
 from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.model import T5, Memory
@@ -79,7 +79,7 @@ def read_upper(
     x = pad_sequence(joined, batch_first=True)
     mask = t5.positions(x.shape[1]) < torch.tensor([[len(row)] for row in joined], device=t5.device)
     states = t5.encode(x, mask, slice(len(contexts[0].cue.layers), None))
-    return states, Memory(memory_sources(t5, states, fold=True), mask_bias(mask)[None, :, None])
+    return states, t5.remember(states, mask, fold=True)
 
 
 class ClassTranslator(nn.Module):
@@ -91,7 +91,7 @@ class ClassTranslator(nn.Module):
     def __init__(self, d_model: int):
         super().__init__()
         self.pooler = Pooler(d_model)
-        self.down = nn.Parameter(torch.randn(d_model, _RANK) * d_model**-0.5)
+        self.down = nn.Parameter(torch.empty(d_model, _RANK).normal_(std=d_model**-0.5))
         self.up = nn.Parameter(torch.zeros(_RANK, d_model))
         self.log_gains = nn.Parameter(torch.zeros(d_model))
         self.log_strength = nn.Parameter(torch.tensor(-0.5))

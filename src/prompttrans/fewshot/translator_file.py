@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import torch
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -18,6 +17,7 @@ from prompttrans.fewshot.translator import Translator
 from prompttrans.hub import locate
 from prompttrans.storage import atomic_path
 from prompttrans.t5.config import T5Config
+from prompttrans.t5.hollow import hollow
 
 FILE_NAME = "translator.safetensors"
 FORMAT = 2  # adds the late cue
@@ -82,7 +82,7 @@ class TranslatorFile:
         api.upload_file(path_or_fileobj=self.path, path_in_repo=FILE_NAME, repo_id=repo_id)
 
     def build(self, backbone: T5Config) -> Translator:
-        with torch.device("meta"):
+        with hollow():
             translator = Translator(self.header.settings, backbone)
         try:
             translator.load_state_dict(

@@ -70,4 +70,5 @@ def decode_tries(t5: T5, tries: Sequence[LabelTrie], memory: Memory) -> Tensor:
         sees[row, : len(trie.inputs), : len(trie.inputs)] = trie.sees
     depths = sees.sum(-1)
     bias = t5.decoder.position_bias(depths, depths) + mask_bias(sees)
-    return t5.decoder(t5.embed(inputs), bias, memory=memory)
+    real = t5.positions(inputs.shape[1]) < inputs.new_tensor([[len(trie.inputs)] for trie in tries])
+    return t5.decoder(t5.embed(inputs), bias, memory=memory, mask=None if real.all() else real)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from prompttrans.t5.config import T5Config
 from prompttrans.t5.dropout import dropout
+from prompttrans.t5.kernels import softmax
 
 MASKED = -1e9  # Finite, so that a padding query that sees nothing gives no NaN.
 _FUSED_FROM = 256  # On a CPU, plain products beat the fused kernel for queries shorter than this.
@@ -53,7 +54,7 @@ class KeysValues:
         return KeysValues(torch.cat([self.keys, later.keys], 2), torch.cat([self.values, later.values], 2))
 
     def select(self, rows: Tensor) -> "KeysValues":
-        return KeysValues(self.keys[:, rows], self.values[:, rows])
+        return KeysValues(self.keys.index_select(1, rows), self.values.index_select(1, rows))
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,6 @@ class FoldedStates:
 
     def mix(self, weights: Tensor) -> Tensor:
         return _shared_product(_product_by_row(weights, self.states), self.value_matrix.mT[:, None])
-
-    def select(self, rows: Tensor) -> "FoldedStates":
-        return FoldedStates(self.states[rows], self.key_matrix, self.value_matrix)
 
 
 Source = KeysValues | FoldedStates
@@ -95,7 +93,7 @@ def attend(queries: Tensor, sources: Sequence[Source], bias: Tensor, drop: float
     else:
         parts = [source.scores(queries) for source in sources]
         scores = torch.cat(parts, -1) if len(parts) > 1 else parts[0]
-        weights = dropout(scores.add_(bias).softmax(-1), drop)
+        weights = dropout(softmax(scores.add_(bias)), drop)
         shares = weights.split([len(source) for source in sources], -1) if len(parts) > 1 else [weights]
         mixed = first.mix(shares[0])
         for source, share in zip(sources[1:], shares[1:], strict=True):

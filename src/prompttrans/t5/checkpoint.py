@@ -16,11 +16,14 @@ from prompttrans.errors import InputError
 from prompttrans.hub import locate
 from prompttrans.storage import atomic_path
 from prompttrans.t5.config import T5Config
+from prompttrans.t5.hollow import hollow
 from prompttrans.t5.model import T5
 from prompttrans.t5.process import tune_process
 from prompttrans.t5.projection import FrozenProjection, Precision, Projection
 
 _FILES = ("config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json")
+# The decoder's other products, and the head, meet outliers that int8 cannot hold.
+_TOLERATES_INT8 = re.compile(r"^encoder|memory$|feed_forward\.input$")
 _RENAMES = (
     (r"^embedding$", "shared.weight"),
     (r"^head\.weights\.lm_head$", "lm_head.weight"),
@@ -111,7 +114,7 @@ class Checkpoint:
         With `backward`, gradients can pass through the frozen model to its inputs.
         `dropout` replaces the checkpoint's own rate.
         """
-        with torch.device("meta"):
+        with hollow():
             model = T5(self.config if dropout is None else replace(self.config, dropout=dropout))
         if precision is None:
             weights = {name: self.read(name).clone() for name in model.state_dict()}
@@ -123,11 +126,7 @@ class Checkpoint:
         for path, module in list(model.named_modules()):
             if isinstance(module, Projection):
                 weights = {name: self.read(f"{path}.weights.{name}") for name in module.weights}
-                # The decoder's own activations have outliers that int8 cannot hold, and are few in any case.
-                int8 = precision.name == "int8" and (path.startswith("encoder") or path.endswith("memory"))
-                int8 &= self.config.architecture != "shared"
-                keep_weights = backward or path == "head" or path.endswith("memory")
-                model.set_submodule(path, FrozenProjection(weights, precision, int8, keep_weights))
+                model.set_submodule(path, self._freeze(path, weights, precision, backward))
         weights = {
             name: self.read(name).to(
                 precision.device, precision.dtype if name == "embedding" else None, copy=True
@@ -137,6 +136,13 @@ class Checkpoint:
         model.load_state_dict(weights, assign=True)
         model.dtype = precision.dtype
         return model.requires_grad_(False).eval()
+
+    def _freeze(
+        self, path: str, weights: Mapping[str, Tensor], precision: Precision, backward: bool
+    ) -> FrozenProjection:
+        int8 = precision.name == "int8" and self.config.architecture == "encoder-decoder"
+        keep = backward or path == "head" or path.endswith("memory")
+        return FrozenProjection(weights, precision, int8 and bool(_TOLERATES_INT8.search(path)), keep)
 
 
 def save_t5(model: T5, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Greedy and beam decoding with cached keys and values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -39,7 +40,7 @@ class DecoderWriter:
         if parents is not None:
             self.cache[:] = [layer.select(parents) for layer in self.cache]
             if rows is not None:
-                self.memory = _select(self.memory, rows, parents)
+                self.memory = self.memory.select(rows, parents)
         self.logits = self.model.logits(self.model.decode(tokens[:, None], self.memory, self.cache)[:, 0])
 
 
@@ -127,15 +128,11 @@ def search(
     totals[:, 0] = 0  # The beams start alike, so only one may grow.
 
     for length in range(1, int(limits.max()) + 1):
-        scores = writer.logits.log_softmax(-1)
-        if not scores[:, EOS].isfinite().all():
-            raise NotFiniteError
-        if banned is not None:
-            scores[:, banned] = -torch.inf
         # Twice the beams, so that enough go on even if every beam ends here.
+        scores, tokens = likeliest(writer.logits, 2 * beams, banned)
         totals, choices = (totals.view(-1, 1) + scores).view(len(rows), -1).topk(2 * beams)
         parents = choices // scores.shape[1] + beams * torch.arange(len(rows), device=device)[:, None]
-        tokens = choices % scores.shape[1]
+        tokens = tokens.view(len(rows), -1).gather(1, choices)
         ends = (tokens == EOS) | (limits[rows, None] == length)
         for row, rank in ends[:, :beams].nonzero().tolist():
             output = [*ids[parents[row, rank]].tolist(), int(tokens[row, rank])]
@@ -168,6 +165,24 @@ def search(
     return [max(row, key=merit) for row in finished]
 
 
-def _select(memory: Memory, rows: Tensor, beams: Tensor) -> Memory:
-    context = [layer if layer.keys.shape[1] == 1 else layer.select(rows) for layer in memory.context]
-    return Memory([layer.select(rows) for layer in memory.rows], memory.bias[:, beams], context)
+def likeliest(logits: Tensor, count: int, banned: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The log probabilities and ids of each row's best tokens. It spoils `logits`.
+
+    `log_softmax` and `topk` over a whole vocabulary would cost as much as the product that made the logits.
+    """
+    refused = logits[:, :0] if banned is None else logits[:, banned]
+    if banned is not None:
+        logits[:, banned] = -torch.inf
+    # The best tokens are in the blocks with the best peaks.
+    width = math.gcd(logits.shape[1], 128)
+    blocks = logits.unflatten(1, (-1, width))
+    chosen = blocks.amax(2).topk(min(count, blocks.shape[1])).indices
+    candidates = blocks.gather(1, chosen[..., None].expand(-1, -1, width)).flatten(1)
+    best, places = candidates.topk(min(count, candidates.shape[1]))
+
+    peak = best[:, :1]
+    allowed = logits.sub_(peak).mul_(math.log2(math.e)).exp2_().sum(1, keepdim=True).log_() + peak
+    total = torch.cat([allowed, refused], 1).logsumexp(1, keepdim=True)
+    if not total.isfinite().all():
+        raise NotFiniteError
+    return best - total, chosen.gather(1, places // width) * width + places % width

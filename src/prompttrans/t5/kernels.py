@@ -1,7 +1,7 @@
-"""Products with a frozen matrix, as fast as the machine allows. All private PyTorch operators live here."""
+"""Products and a softmax, as fast as the machine allows. All private PyTorch operators live here."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 Kernel = Callable[[Tensor], Tensor]  # x [..., d_in] -> x @ weight.T
 _TYPICAL_ROWS = 256  # oneDNN picks a weight layout for this many rows; any number works with it
+_SMALL_SOFTMAX = 1 << 16  # Below this, compiling a kernel for the shape costs more than it saves.
 
 
 @cache
@@ -46,30 +47,48 @@ def float_kernel(weight: Tensor) -> Kernel:
 class Int8Kernel:
     """Weights are scaled by output channel and activations by token, so rows never affect each other."""
 
-    def __init__(self, weight: Tensor, dtype: torch.dtype, levels: int | None = None):
-        self.dtype = dtype
-        self.scales = weight.abs().amax(1).float().clamp_min(1e-12) / (levels or _weight_levels())
-        self.zeros = torch.zeros(len(weight), dtype=torch.long)
-        rounded = (weight / self.scales[:, None]).round_().to(torch.int8)
-        self.packed = torch.ops.onednn.qlinear_prepack(rounded, [_TYPICAL_ROWS, weight.shape[1]])
+    def __init__(self, weights: Sequence[Tensor], dtype: torch.dtype, levels: int | None = None):
+        """`weights` are stacked, and products come out in `dtype`."""
+        rounded = [_round_rows(weight.float(), levels or _weight_levels()) for weight in weights]
+        matrix, steps = map(torch.cat, zip(*rounded, strict=True))
+        self.dtype, self.scales, self.zeros = dtype, steps[:, 0], torch.zeros(len(matrix), dtype=torch.long)
+        self.packed = torch.ops.onednn.qlinear_prepack(matrix, [_TYPICAL_ROWS, matrix.shape[1]])
 
     def __call__(self, x: Tensor) -> Tensor:
-        # Positive floats sort as their bits do, and integers compare much faster than bfloat16.
-        bits = x.abs().view(torch.int16 if x.element_size() == 2 else torch.int32)
-        # 126, because a bfloat16 quotient can round up by one step.
-        step = bits.amax(-1, keepdim=True).view(x.dtype).clamp_min_(1e-20).div_(126)
+        signed, step = _round_rows(x, 126)  # Not 127, because a bfloat16 product can round up by one.
         # oneDNN is fast only for unsigned activations. Flipping the sign bit adds the zero point, 128.
-        unsigned = (x / step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
-        y = torch.ops.onednn.qlinear_pointwise(
-            unsigned.reshape(-1, x.shape[-1]), 1.0, 128, self.packed, self.scales, self.zeros,
-            None, 1.0, 0, self.dtype, "none", [], "",
-        )  # fmt: skip
-        return y.view(*x.shape[:-1], -1).mul_(step)
+        unsigned = signed.view(torch.uint8).bitwise_xor_(128)
+        y = self.multiply(unsigned.reshape(-1, x.shape[-1]))
+        return y.view(*x.shape[:-1], -1).mul_(step.to(self.dtype))
+
+    def multiply(self, unsigned: Tensor) -> Tensor:
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, self.packed, self.scales, self.zeros, None, 1.0, 0, self.dtype, "none", [], ""
+        )
+
+
+def _round_rows(x: Tensor, levels: int) -> tuple[Tensor, Tensor]:
+    """Integers up to `levels`, and the step that each row's stand for."""
+    if x.dtype == torch.bfloat16:
+        # Positive floats sort as their bits do, and integers compare much faster than bfloat16.
+        peak = x.abs().view(torch.int16).amax(-1, keepdim=True).view(x.dtype)
+    else:
+        peak = x.amax(-1, keepdim=True).maximum(x.amin(-1, keepdim=True).neg_())
+    scale = peak.clamp_min_(1e-20).div_(levels).reciprocal_()
+    return (x * scale).round_().to(torch.int8), scale.float().reciprocal_()
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Over the last dimension. For short rows of bfloat16, oneDNN's is four times as fast as PyTorch's."""
+    onednn = scores.dtype == torch.bfloat16 and scores.is_cpu and has_bf16(scores.device)
+    if onednn and not scores.requires_grad and scores.numel() >= _SMALL_SOFTMAX:
+        return scores.to_mkldnn().softmax(-1).to_dense()
+    return scores.softmax(-1)
 
 
 @cache
 def _weight_levels() -> int:
     """127, or 63 on a processor without VNNI, where pairs of products saturate in 16 bits."""
     ones = torch.ones(64, 64)
-    exact = torch.allclose(Int8Kernel(ones, torch.float32, levels=127)(ones), ones @ ones)
+    exact = torch.allclose(Int8Kernel([ones], torch.float32, levels=127)(ones), ones @ ones)
     return 127 if exact else 63

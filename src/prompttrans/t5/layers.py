@@ -97,9 +97,9 @@ class FeedForward(Sublayer):
     def forward(self, x: Tensor) -> Tensor:
         hidden, *gate = self.input(self.norm(x))
         if gate:
-            # T5 has the tanh form. The erf form is five times as fast, and bfloat16 cannot tell them apart.
-            form = "none" if hidden.dtype == torch.bfloat16 else "tanh"
-            hidden = F.gelu(hidden.contiguous(), approximate=form) * gate[0]
+            # T5 has the tanh form. The erf form is five times as fast, and 8 bits cannot tell them apart.
+            form = "none" if self.input.int8 or hidden.dtype == torch.bfloat16 else "tanh"
+            hidden = F.gelu(hidden.contiguous(), approximate=form).mul_(gate[0])
         else:
             hidden = hidden.relu()
         return self.add(x, dropout(hidden, self.dropout))

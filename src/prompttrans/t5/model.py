@@ -1,15 +1,15 @@
 """T5. Its stacks take embeddings and a bias, so prompts and attention patterns are the caller's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from prompttrans.t5.attention import KeysValues, PositionBias, Source, mask_bias
+from prompttrans.t5.attention import FoldedStates, KeysValues, PositionBias, Source, mask_bias
 from prompttrans.t5.config import PAD, T5Config
 from prompttrans.t5.dropout import dropout
 from prompttrans.t5.layers import CrossAttention, FeedForward, Norm, SelfAttention
@@ -17,6 +17,10 @@ from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
 
 ALL_LAYERS = slice(None)
+_CACHED_TOKENS, _CACHED_SCORES = (
+    2048,
+    1 << 19,
+)  # What a CPU's cache holds of a pass: tokens, and pairs of them.
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,18 @@ class Memory:
 
     def sources(self, layer: int) -> list[Source]:
         return [self.context[layer], self.rows[layer]] if self.context else [self.rows[layer]]
+
+    def select(self, rows: Tensor, beams: Tensor) -> "Memory":
+        """The memory of `rows`, for their `beams`."""
+        context = [layer if layer.keys.shape[1] == 1 else layer.select(rows) for layer in self.context]
+        shared = cache(lambda states: states[rows])  # Folded layers all read one tensor.
+        own = [
+            replace(layer, states=shared(layer.states))
+            if isinstance(layer, FoldedStates)
+            else layer.select(rows)
+            for layer in self.rows
+        ]
+        return Memory(own, self.bias[:, beams], context)
 
 
 class Block(nn.Module):
@@ -158,8 +174,13 @@ class T5(nn.Module):
         """Everything sees everything. `mask` [batch, length] is false on padding."""
         positions = self.positions(mask.shape[1])
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
-        bias = bias + mask_bias(mask)[:, None].to(self.dtype)
-        return self.encoder(embeddings, bias, mask=mask, layers=layers)
+        length, predicting = mask.shape[1], mask.is_cpu and not torch.is_grad_enabled()
+        rows = max(1, min(_CACHED_TOKENS, _CACHED_SCORES // length) // length) if predicting else len(mask)
+        states = [
+            self.encoder(x, bias + mask_bias(real)[:, None].to(self.dtype), mask=real, layers=layers)
+            for x, real in zip(embeddings.split(rows), mask.split(rows), strict=True)
+        ]
+        return torch.cat(states) if len(states) > 1 else states[0]
 
     def project(self, states: Tensor, mask: Tensor | None = None) -> list[KeysValues]:
         """Encoder states as cross-attention keys and values, for each decoder layer. `mask` skips padding."""
@@ -167,8 +188,15 @@ class T5(nn.Module):
         states = _as_computed(packing.pack(states) if packing else states)
         return [block.cross_attention.project(states, packing) for block in self.decoder]
 
-    def remember(self, states: Tensor, mask: Tensor) -> Memory:
-        return Memory(self.project(states, mask), mask_bias(mask)[None, :, None])
+    def fold(self, states: Tensor) -> list[FoldedStates]:
+        """In place of `project`, for a decoder that will take few steps."""
+        states = states.to(self.dtype)
+        return [block.cross_attention.fold(states) for block in self.decoder]
+
+    def remember(self, states: Tensor, mask: Tensor, fold: bool = False) -> Memory:
+        return Memory(
+            self.fold(states) if fold else self.project(states, mask), mask_bias(mask)[None, :, None]
+        )
 
     def decode(self, ids: Tensor, memory: Memory, cache: list[KeysValues] | None = None) -> Tensor:
         """Causal decoding of `ids` [batch, length], which follow whatever `cache` holds."""

@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def tune_process() -> None:
@@ -12,8 +12,11 @@ def tune_process() -> None:
     # varied length fill that, while a pass needs about 25. Both read their variable at first use.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "128")
+    # Tensors of 2 MB and more ask Linux for huge pages, which take far fewer faults to fill.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc would hand each layer's activations back to the system, and the next layer would fault them in.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_ARENA_MAX, 1)  # What one thread frees, another can use.
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 import torch
@@ -44,6 +45,8 @@ class Precision:
 class Projection(nn.Module):
     """Named matrices that read the same input, such as q, k and v. Returns one output for each."""
 
+    int8 = False
+
     def __init__(self, d_in: int, **widths: int):
         super().__init__()
         self.weights = nn.ParameterDict(
@@ -57,28 +60,34 @@ class Projection(nn.Module):
 class FrozenProjection(nn.Module):
     """A `Projection` as one kernel. It has no parameters, so no optimiser can reach its weights."""
 
-    def __init__(self, weights: Mapping[str, Tensor], precision: Precision, int8: bool, keep_weights: bool):
+    def __init__(self, weights: Mapping[str, Tensor], precision: Precision, int8: bool, keep: bool):
+        """A kernel's layout is opaque, so backward passes and folded attention must `keep` a plain copy."""
         super().__init__()
-        self.dtype = precision.dtype
+        self.device, self.dtype, self.int8 = precision.device, precision.dtype, int8
         self.widths = [len(weight) for weight in weights.values()]
-        fused = torch.cat(list(weights.values())).to(precision.device)
-        self.kernel: Kernel = Int8Kernel(fused, self.dtype) if int8 else float_kernel(fused.to(self.dtype))
-        self.transposed: Kernel | None = None
-        # The kernel's layout is opaque, so backward passes and folded attention need a plain copy.
-        parts = fused.to(self.dtype).split(self.widths) if keep_weights else ()
-        self.weights = dict(zip(weights, parts, strict=False))
+        self.weights = {name: w.to(self.device, self.dtype, copy=True) for name, w in weights.items() if keep}
+        if not keep:
+            self.kernel = self._pack(list(weights.values()))
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """Kept weights are packed at first use, which classification never makes."""
+        return self._pack(list(self.weights.values()))
+
+    @cached_property
+    def transposed(self) -> Kernel:
+        if not self.weights:
+            raise RuntimeError("Gradients pass through a frozen T5 only if it is loaded with `backward`.")
+        return float_kernel(torch.cat(list(self.weights.values())).T)
+
+    def _pack(self, weights: list[Tensor]) -> Kernel:
+        if self.int8:
+            return Int8Kernel(weights, self.dtype)
+        return float_kernel(torch.cat([weight.to(self.device, self.dtype) for weight in weights]))
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        x = x.to(self.dtype)
         y = _FrozenProduct.apply(x, self) if x.requires_grad and torch.is_grad_enabled() else self.kernel(x)
         return y.split(self.widths, -1) if len(self.widths) > 1 else (y,)
-
-    def input_gradient(self, output_gradient: Tensor) -> Tensor:
-        if self.transposed is None:
-            if not self.weights:
-                raise RuntimeError("Gradients pass through a frozen T5 only if it is loaded with `backward`.")
-            self.transposed = float_kernel(torch.cat(list(self.weights.values())).T)
-        return self.transposed(output_gradient)
 
 
 class _FrozenProduct(torch.autograd.Function):
@@ -91,4 +100,4 @@ class _FrozenProduct(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.layer.input_gradient(gradient), None
+        return ctx.layer.transposed(gradient), None

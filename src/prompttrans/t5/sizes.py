@@ -8,6 +8,7 @@ from pydantic import BaseModel, PositiveInt
 from torch import nn
 
 from prompttrans.t5.config import Architecture, T5Config
+from prompttrans.t5.hollow import hollow
 from prompttrans.t5.model import T5
 
 Size = Literal["tiny", "small", "base", "large", "3b", "11b"]
@@ -68,5 +69,5 @@ def new_model(config: T5Config, seed: int) -> T5:
 
 
 def count_parameters(config: T5Config) -> int:
-    with torch.device("meta"):
+    with hollow():
         return sum(weight.numel() for weight in T5(config).parameters())

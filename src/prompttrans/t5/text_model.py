@@ -9,12 +9,14 @@ from pydantic import BaseModel, Field, NonNegativeFloat, PositiveInt, Validation
 from prompttrans.errors import InputError
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.config import EOS
-from prompttrans.t5.decoding import search, start_writing
+from prompttrans.t5.decoding import Generation, search, start_writing
 from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, unescape
+from prompttrans.t5.workers import side_by_side, worker_count
 
 DECODING_FILE = "decoding.json"
-_BATCH_TOKENS = 16384  # of cached keys: the padded inputs, and every beam's longest output
+_BATCH_TOKENS = 8192  # of cached keys: the padded inputs, and every beam's longest output
+_LEAST_ROWS = 16  # that repay streaming the decoder's weights once more
 
 
 class Decoding(BaseModel, frozen=True, extra="forbid"):
@@ -70,10 +72,14 @@ class TextModel:
     ) -> list[str]:
         texts = [" ".join(text.split()) for text in texts]  # As in training, where no line break is escaped.
         inputs = encode_texts(self.tokenizer, texts, decoding.input_tokens, self.escaped)
-        outputs = [""] * len(texts)
-        for batch in _batches([len(ids) for ids in inputs], decoding):
+
+        def write(batch: list[int]) -> list[Generation]:
             writer = start_writing(self.models, [inputs[index] for index in batch], decoding.beams)
-            found = search(writer, decoding.output_tokens, decoding.beams, self._banned, decoding.alpha)
+            return search(writer, decoding.output_tokens, decoding.beams, self._banned, decoding.alpha)
+
+        outputs, device = [""] * len(texts), self.models[0].device
+        batches = list(_batches([len(ids) for ids in inputs], decoding, worker_count(device)))
+        for batch, found in zip(batches, side_by_side(write, batches, device), strict=True):
             for index, generation in zip(batch, found, strict=True):
                 text = self.tokenizer.decode(generation.ids)
                 outputs[index] = unescape(text) if self.escaped else text
@@ -82,9 +88,10 @@ class TextModel:
         return outputs
 
 
-def _batches(lengths: Sequence[int], decoding: Decoding) -> Iterator[list[int]]:
+def _batches(lengths: Sequence[int], decoding: Decoding, workers: int) -> Iterator[list[int]]:
     order, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), 0
     while start < len(order):
-        rows = max(1, _BATCH_TOKENS // (lengths[order[start]] + decoding.beams * decoding.output_tokens))
+        room = _BATCH_TOKENS // (lengths[order[start]] + decoding.beams * decoding.output_tokens)
+        rows = max(1, min(room, max(_LEAST_ROWS, -(-len(order) // workers))))
         yield order[start : start + rows]
         start += rows

@@ -49,26 +49,23 @@ class StateCache:
     def lower(self, task: str) -> Known:
         """Each text as it leaves the layers in which the cue does not read it."""
         texts = [text for own in self.tasks[task].values() for text in own]
-        return self._cached(task, "lower", texts, lambda: self._frozen.lower_states(self._rows(task, texts)))
+        return self._cached(
+            task, "lower", texts, lambda: _in_passes(self._frozen.lower_states, self._rows(task, texts))
+        )
 
     def final(self, task: str) -> Mapping[str, Tensor]:
         """For each text and label name, the decoder's states at the trie's nodes, and then the encoder's."""
         texts = [*self.lower(task), *map(spoken, self.tasks[task])]
         return self._cached(
-            task, "final", texts, lambda: self._look(self._rows(task, texts, self.lower(task)))
+            task, "final", texts, lambda: _in_passes(self._look, self._rows(task, texts, self.lower(task)))
         )
 
     def _rows(self, task: str, texts: list[str], known: Known | None = None) -> list[Row]:
         return self._frozen.rows(self.prompt(task), texts, known)
 
     def _look(self, rows: Sequence[Row]) -> list[Tensor]:
-        found = {}
-        for batch in length_batches(list(map(len, rows))):
-            for index, states, decoded in zip(
-                batch, *self._frozen.look([rows[i] for i in batch]), strict=True
-            ):
-                found[index] = torch.cat([decoded, states[: len(rows[index])]])
-        return [found[index] for index in range(len(rows))]
+        found = zip(rows, *self._frozen.look(rows), strict=True)
+        return [torch.cat([decoded, states[: len(row)]]) for row, states, decoded in found]
 
     def _cached(
         self, task: str, depth: str, texts: list[str], read: Callable[[], list[Tensor]]
@@ -94,3 +91,10 @@ class StateCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
             save_file({"states": torch.cat(states).to(self._frozen.t5.dtype), "lengths": lengths}, temporary)
+
+
+def _in_passes(read: Callable[[Sequence[Row]], list[Tensor]], rows: Sequence[Row]) -> list[Tensor]:
+    found: dict[int, Tensor] = {}
+    for batch in length_batches(list(map(len, rows))):
+        found.update(zip(batch, read([rows[index] for index in batch]), strict=True))
+    return [found[index] for index in range(len(rows))]

@@ -10,7 +10,6 @@ from prompttrans.data.episodes import Pair
 from prompttrans.experiments.paper.recipe import Lengths
 from prompttrans.experiments.paper.text_format import TextFormat
 from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
-from prompttrans.t5.attention import mask_bias
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.config import EOS, PAD
 from prompttrans.t5.decoding import generate
@@ -18,7 +17,7 @@ from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.sizes import count_parameters
 from prompttrans.t5.tokenizer import Tokenizer, pad, unescape
 
-_DECODED_TOGETHER = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_DECODED_TOGETHER = 16 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 
 class Backbone:
@@ -62,8 +61,5 @@ class Backbone:
             words = t5.embed(pad([[*queries[index], EOS] for index in batch], t5.device))
             inputs = torch.cat([context.expand(len(batch), -1, -1), words], 1)
             rows.update(zip(batch, t5.encode(inputs, mask[batch, : inputs.shape[1]]), strict=True))
-        states = pad_sequence([rows[index] for index in range(len(rows))], batch_first=True).to(t5.dtype)
-        # Outputs are far shorter than the context, so the decoder's queries absorb its projections.
-        return Memory(
-            [block.cross_attention.fold(states) for block in t5.decoder], mask_bias(mask)[None, :, None]
-        )
+        states = pad_sequence([rows[index] for index in range(len(rows))], batch_first=True)
+        return t5.remember(states, mask, fold=True)  # Outputs are far shorter than the context.
