@@ -1,6 +1,6 @@
 """How `prompttrans predict` scales with the rows, and what share of a job each file format takes.
 
-    python benchmarks/files.py --model base --rows 1000 10000
+    python benchmarks/files.py --rows 10000 100000
 
 Memory and time are those of the real command, on distinct rows. A format's cost is the whole job with a task
 that answers at once (sniffing, both passes over the input, the journal and the output), as a share of the
@@ -9,7 +9,6 @@ real job on as many rows. Exits 1 if a target is missed. Needs Linux or macOS.
 
 import argparse
 import csv
-import os
 import random
 import sys
 import time
@@ -17,6 +16,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from timing import run_command
 
 from prompttrans.cli.task_options import TaskOptions
 from prompttrans.fewshot.prediction import Prediction
@@ -49,13 +50,8 @@ def write_tickets(path: Path, count: int) -> None:
 def real_job(folder: Path, count: int, model: str) -> tuple[float, float]:
     """Seconds, and peak memory in MB."""
     write_tickets(folder / "rows.csv", count)
-    command = [sys.executable, "-m", "prompttrans.cli.main", "predict", str(folder / "rows.csv")]
-    command += ["--examples", str(DEMO / "examples.csv"), "--model", model, "-o", str(folder / "out.csv")]
-    start = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
-    if status:
-        sys.exit("predict failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    options = ["--examples", DEMO / "examples.csv", "--model", model, "-o", folder / "out.csv"]
+    return run_command("predict", folder / "rows.csv", *options)
 
 
 @dataclass
@@ -81,7 +77,7 @@ def seconds_without_model(folder: Path, count: int, extension: str, task: Instan
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", default="base")
-    parser.add_argument("--rows", type=int, nargs=2, default=[10_000, 100_000], metavar=("FEW", "MANY"))
+    parser.add_argument("--rows", type=int, nargs=2, default=[1000, 10_000], metavar=("FEW", "MANY"))
     args = parser.parse_args()
     few, many = args.rows
 

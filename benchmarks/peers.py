@@ -46,9 +46,9 @@ def embed(encoder, texts):
     return [known[text] for text in texts]
 
 
-def fast_floats():
-    # No cache, which would keep the weights of the first step.
-    return torch.autocast("cpu", enabled=has_bf16(torch.device("cpu")), cache_enabled=False)
+def fast_floats(cache=False):
+    """In training, a `cache` would keep the weights of the first step."""
+    return torch.autocast("cpu", enabled=has_bf16(torch.device("cpu")), cache_enabled=cache)
 
 
 def train_setfit(examples):

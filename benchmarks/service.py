@@ -3,7 +3,6 @@
 python benchmarks/service.py --data TASKS
 """
 
-import argparse
 import json
 import re
 import statistics
@@ -14,10 +13,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
-from pathlib import Path
 from random import Random
 
 import psutil
+from timing import parser_for, timed
 
 from prompttrans import PromptTrans
 from prompttrans.data.corpus import read_corpus
@@ -49,9 +48,9 @@ class Server:
             raise RuntimeError(f"{method} {path} answered {response.status}: {answer}")
         return answer
 
-    def create_task(self, pairs):
+    def create_task(self, pairs, mode="classify"):
         examples = [{"text": text, "label": label} for text, label in pairs]
-        return self.call("POST", "tasks", {"examples": examples, "mode": "classify"})["id"]
+        return self.call("POST", "tasks", {"examples": examples, "mode": mode})["id"]
 
 
 @contextmanager
@@ -65,12 +64,6 @@ def serving(model, *options):
                 yield Server(process)
             finally:
                 process.kill()
-
-
-def timed(work, *arguments):
-    start = time.perf_counter()
-    result = work(*arguments)
-    return time.perf_counter() - start, result
 
 
 def offline(model_name, examples, rows):
@@ -163,8 +156,7 @@ def memory(server, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--model", default="base")
     parser.add_argument("--tasks", nargs="+", default=TASKS.split())
     parser.add_argument("--shots", type=int, default=4, help="examples for each class")

@@ -22,7 +22,7 @@ from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
 from prompttrans.t5.workers import side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
-_GENERATION_TOKENS = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
 Known = Mapping[str, Tensor]  # texts' lower states, which meta-training has cached
@@ -102,10 +102,13 @@ class Engine:
         return targets.to(self.t5.device)
 
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
+        """Two workers get the whole `budget` each. More share twice that, so that memory does not grow."""
+        workers = worker_count(self.t5.device)
+        budget = min(budget, 2 * budget // workers)
         for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
             lengths = [len(rows[index]) + extra for index in members]
-            for batch in length_batches(lengths, budget, worker_count(self.t5.device)):
+            for batch in length_batches(lengths, budget, workers):
                 yield [members[index] for index in batch]
 
     def embed(self, texts: Sequence[list[int]]) -> tuple[Tensor, Tensor]:

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 import torch
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 _MAX_WORKERS = 4  # Each holds a pass's activations.
 

@@ -17,7 +17,7 @@ from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.sizes import count_parameters
 from prompttrans.t5.tokenizer import Tokenizer, pad, unescape
 
-_DECODED_TOGETHER = 16 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_DECODED_TOGETHER = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
 
 
 class Backbone:
