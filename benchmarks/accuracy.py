@@ -6,7 +6,6 @@ python benchmarks/accuracy.py --data TASKS --suites suites.json --split score --
 Develop on `--split validation`. The `score` tasks are only for reporting a finished model.
 """
 
-import argparse
 import json
 from functools import cache, partial
 from itertools import product
@@ -19,6 +18,7 @@ import torch
 from peers import PEERS, peer_scores
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
+from timing import parser_for
 
 from prompttrans import PromptTrans, TaskSpec
 from prompttrans.data.corpus import read_corpus
@@ -159,8 +159,7 @@ def measure(name, tasks, shots, args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--suites", type=Path, required=True)
     parser.add_argument("--split", choices=["validation", "score"], default="validation")
     parser.add_argument("--kind", choices=DEFAULTS, default="classification")

@@ -3,11 +3,12 @@
 python benchmarks/metatrain_speed.py --data TASKS
 """
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
 from random import Random
+
+from timing import parser_for
 
 from prompttrans import TaskSpec
 from prompttrans.data.corpus import read_corpus
@@ -47,9 +48,7 @@ def rate(objective, queries, episodes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, required=True)
-    args = parser.parse_args()
+    args = parser_for(__doc__).parse_args()
 
     corpus, recipe = read_corpus(args.data), read_recipe("base", "metatrain", MetatrainRecipe)
     tasks, backbone = [corpus[name] for name in TASKS], Checkpoint(recipe.translator.backbone)

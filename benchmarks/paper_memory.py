@@ -3,7 +3,6 @@
 python benchmarks/paper_memory.py --data TASKS
 """
 
-import argparse
 import resource
 import sys
 import tempfile
@@ -11,14 +10,15 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+from timing import parser_for
+
 from prompttrans.experiments.paper.recipe import ReproduceRecipe
 from prompttrans.experiments.paper.reproduce import reproduce
 from prompttrans.training.recipe import read_recipe
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--recipe", default="paper")
     parser.add_argument("--method", default="prompttrans")
     parser.add_argument(

@@ -7,15 +7,14 @@ has its defaults, takes a step's episodes one at a time so that it pads no conte
 two batch sizes for evaluation. Outputs are cut at a label's length, since the translator is untrained.
 """
 
-import argparse
 import time
 from collections import Counter
 from copy import deepcopy
-from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 
 import torch
+from timing import parser_for
 from torch.nn.utils.rnn import pad_sequence
 from transformers import T5ForConditionalGeneration
 
@@ -84,8 +83,7 @@ class Side:
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--backbone", default="google-t5/t5-small")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--shots", type=int, default=8)

@@ -6,11 +6,10 @@ The peer tokenises, generates and decodes by itself, from the same input texts. 
 Its clean-up of spaces is off: T5 has none, and it would undo the spacing of SQuAD's answers.
 """
 
-import argparse
 import sys
-from pathlib import Path
 
 import transformers
+from timing import parser_for
 
 from prompttrans.data.t5.tasks import TaskSettings, find_tasks
 from prompttrans.t5.checkpoint import Checkpoint
@@ -40,8 +39,7 @@ def peer(model, tokenizer, texts, decoding, output_tokens):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--tasks", nargs="+", default=TASKS)
     parser.add_argument("--rows", type=int, default=200)

@@ -6,7 +6,6 @@ Useful tokens are the inputs' and targets' without padding. Every system takes e
 peer's default, and has the checkpoint's dropout on. Loading, saving and the first steps are not timed.
 """
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +13,7 @@ from random import Random
 
 import torch
 import transformers
+from timing import parser_for
 
 from prompttrans.data.corpus import read_corpus
 from prompttrans.t5.checkpoint import Checkpoint
@@ -121,8 +121,7 @@ def measure(system, args):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser = parser_for(__doc__)
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--tasks", nargs="+", default=TASKS)
     parser.add_argument("--steps", type=int, default=12)

@@ -89,9 +89,8 @@ def main():
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        growth(
-            args.text, Path(folder)
-        )  # First, since a child's peak is at least its parent's size at the fork.
+        # First, since a child's peak is at least its parent's size at the fork.
+        growth(args.text, Path(folder))
         batch_shares(args.text, Path(folder), time.process_time if args.cpu_time else time.perf_counter)
 
 

@@ -40,6 +40,18 @@ def test_training_stays_in_its_own_thread():
     assert {own[0] for own in side_by_side(surroundings, range(4), CPU)} == {threading.get_ident()}
 
 
+@torch.no_grad()
+def test_a_long_job_lets_a_later_one_in():
+    torch.set_num_threads(2)
+    done = []
+    long_job = side_by_side(done.append, ["long"] * 50, CPU)
+    next(long_job)
+    list(side_by_side(done.append, ["short"] * 2, CPU))
+    list(long_job)
+    assert len(done) == 52
+    assert done[-1] == "long"
+
+
 def test_a_failure_reaches_the_caller():
     torch.set_num_threads(2)
     with torch.no_grad(), pytest.raises(ZeroDivisionError):

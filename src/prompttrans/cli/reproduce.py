@@ -39,13 +39,10 @@ def reproduce(
     only = [] if report_only else method or None
     records = experiment.reproduce(settings, data, output, only, device, progress_bar)
     for record in records:
-        if not (record["variant"] or record["permuted"]) and record["trained_shots"] in (
-            None,
-            record["shots"],
-        ):
-            tasks = (
-                f"{len(record['tasks'])} of {len(record['tasks']) + len(record['missing_test_tasks'])} tasks"
-            )
+        resized = record["trained_shots"] not in (None, record["shots"])
+        if not (record["variant"] or record["permuted"] or resized):
+            scored, missing = len(record["tasks"]), len(record["missing_test_tasks"])
+            tasks = f"{scored} of {scored + missing} tasks"
             typer.echo("{row}\t{partition}\t{shots}-shot\t{avg:.1f}\t".format_map(record) + tasks)
     if records:
         log.info("The report is %s", output.resolve() / "report.html")

@@ -46,7 +46,7 @@ def generate(
     beams: Beams = None,
     input_tokens: InputTokens = None,
     output_tokens: OutputTokens = None,
-    precision: options.Precision = "fp32",
+    precision: options.Precision = "auto",
     device: options.Device = "auto",
 ) -> None:
     """Print a model's output for each text."""

@@ -73,9 +73,8 @@ class Classifier:
         best = logits.argmax(1)
         if self.spec.mode == "multilabel":
             probabilities = logits.double().sigmoid()
-            chosen = (logits > 0).scatter(
-                1, best[:, None], True
-            )  # Every example has a label, so every row does.
+            # Every example has a label, so every row does.
+            chosen = (logits > 0).scatter(1, best[:, None], True)
             confidences = torch.where(chosen, probabilities, 1 - probabilities).amin(1)
             answers = [self.spec.label_separator.join(compress(labels, row)) for row in chosen.tolist()]
         else:

@@ -78,9 +78,8 @@ class Checkpoint:
         self.config = T5Config.from_hub(config, tied="lm_head.weight" not in self._files)
         if self.config.single_stack and not single_stack:
             raise InputError(f"{name} is a {self.config.architecture}. Use an encoder-decoder checkpoint.")
-        if (
-            self.config.architecture == "shared"
-        ):  # `transformers` keeps the word, but trains the stacks apart.
+        # `transformers` keeps the word, but trains the stacks apart.
+        if self.config.architecture == "shared":
             pair = (
                 self.read(f"{stack}.blocks.0.attention.input.weights.q") for stack in ("encoder", "decoder")
             )

@@ -4,8 +4,9 @@ Threads that split one operation wait for each other and for Python, and all sta
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cache
 from threading import Barrier
 from typing import TypeVar
@@ -27,12 +28,20 @@ def worker_count(device: torch.device) -> int:
 
 
 def side_by_side(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> Iterator[R]:
-    """As `map`. Work that has not started is dropped if the caller stops."""
+    """As `map`. A caller never queues more than can start, so a long job does not hold up another's."""
     workers = worker_count(device)
     if workers == 1 or len(items) < workers:
-        return map(work, items)
+        yield from map(work, items)
+        return
     mode = torch.inference_mode() if torch.is_inference_mode_enabled() else torch.no_grad()
-    return _pool(workers, torch.get_num_threads()).map(mode(work), items)
+    pool, started = _pool(workers, torch.get_num_threads()), deque[Future[R]]()
+    for item in items:
+        if len(running := [future for future in started if not future.done()]) == workers:
+            wait(running, return_when=FIRST_COMPLETED)
+        started.append(pool.submit(mode(work), item))
+        while started and started[0].done():
+            yield started.popleft().result()
+    yield from (future.result() for future in started)
 
 
 @cache

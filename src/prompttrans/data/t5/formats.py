@@ -118,10 +118,8 @@ def _closed_book(source: tuple[str, str | None], public_test: bool = False) -> F
 
 
 def _summary(row: Row) -> Pair:
-    summary = _text(row.get("highlights") or row["label"])
-    return Pair(
-        f"summarize: {_text(row['article'])}", (" ".join(summary.split()),)
-    )  # T5 wrote no line breaks.
+    summary = " ".join(_text(row.get("highlights") or row["label"]).split())  # T5 wrote no line breaks.
+    return Pair(f"summarize: {_text(row['article'])}", (summary,))
 
 
 def _translation(source: str, code: str, language: str) -> Format:

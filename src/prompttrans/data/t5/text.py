@@ -27,16 +27,14 @@ class TextCorpus:
         self.files = [file for file in candidates if _NAME.fullmatch(file.name) and file.is_file()]
         if not self.files:
             raise InputError(f"{path} holds no text. Give a folder of .txt or .jsonl files, gzipped or not.")
-        digest = hashlib.sha256()
+        digest = hashlib.sha256()  # of each file's size and start: the whole may be terabytes
         for file in self.files:
             try:
                 with file.open("rb") as stream:
                     digest.update(b"%d %b" % (file.stat().st_size, stream.read(_PIECE_CHARACTERS)))
             except OSError as error:
                 raise InputError(f"Cannot read {file} ({error.strerror}).") from error
-        self.fingerprint = digest.hexdigest()[
-            :16
-        ]  # of each file's size and start: the whole may be terabytes
+        self.fingerprint = digest.hexdigest()[:16]
 
     def lines(self) -> Iterator[str]:
         """The lines that are not blank, and `END` after each document."""
