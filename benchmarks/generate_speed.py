@@ -30,7 +30,7 @@ def from_examples(tasks, rounds):
             pattern: (model.compile(examples, mode="generate", pattern=pattern).predict, rows[:count])
             for pattern, count in (("joint", 24), ("compiled", 128))
         }
-        peer = ctranslate.fastest(backbone, rows[:8], (1, 4), steps, examples)
+        peer = ctranslate.fastest(backbone, rows[:16], (2, 8), steps, examples)
         print_row(task.name, *rates(contestants | {"peer": (peer, rows[:16])}, rounds).values())
 
 

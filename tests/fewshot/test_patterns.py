@@ -98,3 +98,14 @@ def test_the_papers_translator_has_about_26_million_parameters():
     with torch.device("meta"):
         translator = Translator(TranslatorSettings(backbone="t5-large"), large)
     assert round(sum(parameter.numel() for parameter in translator.parameters()) / 1e6) == 26
+
+
+@torch.no_grad()
+def test_an_answers_probability_is_the_one_that_training_sees(tiny_model):
+    engine = tiny_model.engine
+    prompt = tiny_model.compile([("my card", "card"), ("a parcel", "order")], mode="generate").solver.prompt
+    rows = engine.rows(prompt, ["refund"])
+    [written] = engine.generate(rows, [5])
+    memory = engine._read(rows, fold=False)[1]
+    losses = engine.t5.token_losses(memory, torch.tensor([written.ids]))
+    assert written.log_probability == pytest.approx(-float(losses.sum()), abs=1e-4)

@@ -1,5 +1,7 @@
 """Passes side by side, against passes in turn."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,15 +43,30 @@ def test_training_stays_in_its_own_thread():
 
 
 @torch.no_grad()
-def test_a_long_job_lets_a_later_one_in():
+def test_a_later_job_does_not_wait_for_the_workers():
     torch.set_num_threads(2)
-    done = []
-    long_job = side_by_side(done.append, ["long"] * 50, CPU)
-    next(long_job)
-    list(side_by_side(done.append, ["short"] * 2, CPU))
-    list(long_job)
-    assert len(done) == 52
-    assert done[-1] == "long"
+    release = threading.Event()
+    long_job = side_by_side(lambda first: first or release.wait(5), [True, False, False], CPU)
+    assert next(long_job)
+    assert list(side_by_side(abs, [-1, -2], CPU)) == [1, 2]
+    release.set()
+    assert list(long_job) == [True, True]
+
+
+def test_a_thread_may_outlive_the_main_one():
+    script = """
+import threading, torch
+from prompttrans.t5.workers import side_by_side
+
+@torch.no_grad()
+def later():
+    threading.main_thread().join()
+    print(*side_by_side(abs, [-1, -2], torch.device("cpu")))
+
+torch.set_num_threads(2)
+threading.Thread(target=later).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1 2\n"
 
 
 def test_a_failure_reaches_the_caller():

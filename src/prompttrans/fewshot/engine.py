@@ -19,7 +19,7 @@ from prompttrans.t5.config import EOS, PAD, UNKNOWN
 from prompttrans.t5.decoding import Generation, generate
 from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
-from prompttrans.t5.workers import side_by_side, worker_count
+from prompttrans.t5.workers import share_budget, side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
 _GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
@@ -69,10 +69,8 @@ class Row:
 class Engine:
     def __init__(self, t5: T5, tokenizer: Tokenizer, translator: Translator):
         self.t5, self.tokenizer, self.translator = t5, tokenizer, translator
-        self._banned = torch.tensor(
-            [*(tokenizer.control - {EOS}), UNKNOWN, *range(tokenizer.size, t5.config.vocab_size)],
-            device=t5.device,
-        )
+        unwritable = {*tokenizer.control, UNKNOWN, *range(tokenizer.size, t5.config.vocab_size)} - {EOS}
+        self._banned = torch.tensor(sorted(unwritable), device=t5.device)
 
     def tokenize(self, texts: Sequence[str], limit: int, exact: bool = False) -> list[list[int]]:
         """At most `limit` ids for each text. `exact` text may be copied to an output, so it is escaped."""
@@ -102,9 +100,8 @@ class Engine:
         return targets.to(self.t5.device)
 
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
-        """Two workers get the whole `budget` each. More share twice that, so that memory does not grow."""
         workers = worker_count(self.t5.device)
-        budget = min(budget, 2 * budget // workers)
+        budget = share_budget(budget, workers)
         for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
             lengths = [len(rows[index]) + extra for index in members]

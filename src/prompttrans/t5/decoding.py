@@ -166,7 +166,7 @@ def search(
 
 
 def likeliest(logits: Tensor, count: int, banned: Tensor | None) -> tuple[Tensor, Tensor]:
-    """The log probabilities and ids of each row's best tokens. It spoils `logits`.
+    """The log probabilities and ids of each row's best tokens. It spoils `logits`. `banned` has no repeats.
 
     `log_softmax` and `topk` over a whole vocabulary would cost as much as the product that made the logits.
     """

@@ -12,7 +12,7 @@ from prompttrans.t5.config import EOS
 from prompttrans.t5.decoding import Generation, search, start_writing
 from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, unescape
-from prompttrans.t5.workers import side_by_side, worker_count
+from prompttrans.t5.workers import share_budget, side_by_side, worker_count
 
 DECODING_FILE = "decoding.json"
 _BATCH_TOKENS = 8192  # of cached keys: the padded inputs, and every beam's longest output
@@ -90,8 +90,9 @@ class TextModel:
 
 def _batches(lengths: Sequence[int], decoding: Decoding, workers: int) -> Iterator[list[int]]:
     order, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), 0
+    budget = share_budget(_BATCH_TOKENS, workers)
     while start < len(order):
-        room = _BATCH_TOKENS // (lengths[order[start]] + decoding.beams * decoding.output_tokens)
+        room = budget // (lengths[order[start]] + decoding.beams * decoding.output_tokens)
         rows = max(1, min(room, max(_LEAST_ROWS, -(-len(order) // workers))))
         yield order[start : start + rows]
         start += rows

@@ -4,11 +4,10 @@ Threads that split one operation wait for each other and for Python, and all sta
 """
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from threading import Barrier
+from threading import Barrier, Lock
 from typing import TypeVar
 
 import torch
@@ -17,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_WORKERS = 4  # Each holds a pass's activations.
+_workers_in_use = Lock()
 
 
 def worker_count(device: torch.device) -> int:
@@ -27,21 +27,26 @@ def worker_count(device: torch.device) -> int:
     return max(range(1, _MAX_WORKERS + 1), key=lambda workers: (threads // workers * workers, workers))
 
 
+def share_budget(tokens: int, workers: int) -> int:
+    """Two workers get `tokens` each. More share twice that, so that memory does not grow with cores."""
+    return min(tokens, 2 * tokens // workers)
+
+
 def side_by_side(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> Iterator[R]:
-    """As `map`. A caller never queues more than can start, so a long job does not hold up another's."""
+    """As `map`. While one caller has the workers, others run in their own threads and do not wait."""
     workers = worker_count(device)
-    if workers == 1 or len(items) < workers:
+    if workers == 1 or len(items) <= workers / 2 or not _workers_in_use.acquire(blocking=False):
         yield from map(work, items)
         return
     mode = torch.inference_mode() if torch.is_inference_mode_enabled() else torch.no_grad()
-    pool, started = _pool(workers, torch.get_num_threads()), deque[Future[R]]()
-    for item in items:
-        if len(running := [future for future in started if not future.done()]) == workers:
-            wait(running, return_when=FIRST_COMPLETED)
-        started.append(pool.submit(mode(work), item))
-        while started and started[0].done():
-            yield started.popleft().result()
-    yield from (future.result() for future in started)
+    try:
+        try:
+            results = _pool(workers, torch.get_num_threads()).map(mode(work), items)
+        except RuntimeError:  # Python closes its pools when the main thread ends, and others may go on.
+            results = map(work, items)
+        yield from results
+    finally:
+        _workers_in_use.release()
 
 
 @cache
