@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-BATCH_TOKENS = 2048  # Past this the activations leave a CPU's cache, and nothing is gained.
+BATCH_TOKENS = 1440  # Larger passes are no faster, and their activations fragment the heap.
 _LEAST_SHARE = 128  # tokens that repay a pass of their own
 
 
@@ -13,7 +13,7 @@ def length_batches(lengths: Sequence[int], budget: int = BATCH_TOKENS, workers: 
     A batch also ends when its padding, which only attention pays for, would cost more than another pass.
     Batches shrink so that each of the `workers` gets as many.
 
-    >>> length_batches([10, 300, 12, 11], budget=1000)
+    >>> length_batches([10, 300, 12, 11], budget=800)
     [[1], [2, 3, 0]]
     >>> length_batches([100] * 6, budget=1000, workers=2)
     [[0, 1, 2], [3, 4, 5]]
@@ -25,7 +25,7 @@ def length_batches(lengths: Sequence[int], budget: int = BATCH_TOKENS, workers: 
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         full = tokens >= share
         tokens, padding = tokens + lengths[index], padding + width - lengths[index]
-        if not batches or full or tokens > budget or padding > budget / 4:
+        if not batches or full or tokens > budget or padding > budget / 3:
             batches.append([])
             tokens, padding, width = lengths[index], 0, lengths[index]
         batches[-1].append(index)

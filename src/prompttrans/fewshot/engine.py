@@ -22,7 +22,7 @@ from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
 from prompttrans.t5.workers import share_budget, side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
-_GENERATION_TOKENS = 4 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_GENERATION_TOKENS = 8192  # Each decoder step streams all its weights, so more rows share one.
 
 Progress = Callable[[int], object]
 Known = Mapping[str, Tensor]  # texts' lower states, which meta-training has cached

@@ -16,7 +16,6 @@ from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
-from prompttrans.fewshot.batching import BATCH_TOKENS
 from prompttrans.fewshot.model import CompiledTask, PromptTrans
 from prompttrans.fewshot.prediction import Prediction
 from prompttrans.fewshot.spec import TaskSpec
@@ -26,7 +25,8 @@ T = TypeVar("T")
 
 _CHARACTERS_A_TOKEN = 4
 _ROW_TOKENS = {"classify": 16, "multilabel": 16, "generate": 192}  # what a row costs besides its text
-_LARGE_TASK_TOKENS = 8 * BATCH_TOKENS
+_BATCH_TOKENS = 2048  # bounds how long a new request waits
+_LARGE_TASK_TOKENS = 8 * _BATCH_TOKENS
 _PATIENCE = 0.05  # the share of a batch's time that its clients get to send their next rows
 
 
@@ -91,7 +91,7 @@ class Scheduler:
     def _next_batch(self) -> _Batch:
         batch: _Batch = []
         tokens = 0
-        while self._waiting and len(batch) < self._batch_rows and tokens < BATCH_TOKENS:
+        while self._waiting and len(batch) < self._batch_rows and tokens < _BATCH_TOKENS:
             request = self._waiting.popleft()
             if not request.result.done():
                 text = request.texts[request.taken]

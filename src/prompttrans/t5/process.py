@@ -11,7 +11,7 @@ def tune_process() -> None:
     # oneDNN and PyTorch's wrapper each keep kernels for 1,024 shapes, at half a megabyte apiece. Rows of
     # varied length fill that, while a pass needs about 25. Both read their variable at first use.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "128")
+        os.environ.setdefault(cache, "64")
     # Tensors of 2 MB and more ask Linux for huge pages, which take far fewer faults to fill.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc would hand each layer's activations back to the system, and the next layer would fault them in.

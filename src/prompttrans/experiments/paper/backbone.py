@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from prompttrans.data.episodes import Pair
 from prompttrans.experiments.paper.recipe import Lengths
 from prompttrans.experiments.paper.text_format import TextFormat
-from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
+from prompttrans.fewshot.batching import length_batches
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.config import EOS, PAD
 from prompttrans.t5.decoding import generate
@@ -17,7 +17,7 @@ from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.sizes import count_parameters
 from prompttrans.t5.tokenizer import Tokenizer, pad, unescape
 
-_DECODED_TOGETHER = 8 * BATCH_TOKENS  # Each decoder step streams all its weights, so more rows share one.
+_DECODED_TOGETHER = 16384  # Each decoder step streams all its weights, so more rows share one.
 
 
 class Backbone:
