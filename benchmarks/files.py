@@ -1,6 +1,6 @@
 """How `prompttrans predict` scales with the rows, and what share of a job each file format takes.
 
-    python benchmarks/files.py --rows 10000 100000
+    python benchmarks/files.py --rows 1000 10000
 
 Memory and time are those of the real command, on distinct rows. A format's cost is the whole job with a task
 that answers at once (sniffing, both passes over the input, the journal and the output), as a share of the
@@ -77,7 +77,7 @@ def seconds_without_model(folder: Path, count: int, extension: str, task: Instan
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", default="base")
-    parser.add_argument("--rows", type=int, nargs=2, default=[1000, 10_000], metavar=("FEW", "MANY"))
+    parser.add_argument("--rows", type=int, nargs=2, default=[10_000, 100_000], metavar=("FEW", "MANY"))
     args = parser.parse_args()
     few, many = args.rows
 

@@ -10,7 +10,7 @@ import torch
 from prompttrans import InputError
 from prompttrans.t5.attention import MASKED
 from prompttrans.t5.checkpoint import Checkpoint
-from prompttrans.t5.kernels import Int8Kernel, has_int8, softmax
+from prompttrans.t5.kernels import Int8Kernel, _weight_levels, has_int8, softmax
 from prompttrans.t5.projection import Precision
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="needs x86 with AVX2")
@@ -47,6 +47,17 @@ def test_int8_rows_do_not_depend_on_their_neighbours(dtype):
     assert torch.equal(kernel(rows)[:1], kernel(rows[:1]))
     assert not kernel(rows)[2].any()
     assert relative_error(kernel(rows[3:]), rows[3:].float() @ weight.T) < 0.02
+
+
+@needs_int8
+def test_weights_packed_under_autocast_are_the_same(tiny_backbone_dir):
+    x, found = torch.randn(5, 64, generator=torch.Generator().manual_seed(0)), []
+    for mixed in (True, False):
+        model = Checkpoint(tiny_backbone_dir).load(Precision.choose("int8", "cpu"), backward=True)
+        _weight_levels.cache_clear()
+        with torch.autocast("cpu", enabled=mixed):
+            found.append(model.encoder.blocks[0].attention.input(x)[0])
+    assert torch.equal(*found)
 
 
 def test_the_fast_softmax_follows_the_plain_one():

@@ -90,5 +90,5 @@ def softmax(scores: Tensor) -> Tensor:
 def _weight_levels() -> int:
     """127, or 63 on a processor without VNNI, where pairs of products saturate in 16 bits."""
     ones = torch.ones(64, 64)
-    exact = torch.allclose(Int8Kernel([ones], torch.float32, levels=127)(ones), ones @ ones)
-    return 127 if exact else 63
+    sums = Int8Kernel([ones], torch.float32, levels=127)(ones)
+    return 127 if torch.allclose(sums, 64 * ones) else 63
