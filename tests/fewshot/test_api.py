@@ -175,12 +175,13 @@ def test_a_newer_task_file_is_refused(task, tmp_path, monkeypatch):
         task.model.load_task(tmp_path / "a.task")
 
 
-def test_a_saved_model_and_task_work_in_a_new_process(task, tmp_path):
+def test_a_saved_model_and_task_work_in_a_new_process_without_transformers(task, tmp_path):
     task.model.save(tmp_path / "model")
     task.save(tmp_path / "a.task")
     script = (
-        "from prompttrans import PromptTrans;"
-        "print(PromptTrans.load('model', 'fp32').load_task('a.task').predict(['card'])[0].confidence)"
+        "import sys; from prompttrans import PromptTrans;"
+        "print(PromptTrans.load('model', 'fp32').load_task('a.task').predict(['card'])[0].confidence);"
+        "assert 'transformers' not in sys.modules"
     )
     confidence = float(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
     assert confidence == pytest.approx(task.predict(["card"])[0].confidence, abs=1e-4)

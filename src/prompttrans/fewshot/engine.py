@@ -190,6 +190,7 @@ class Engine:
             return generate(self.t5, memory, [max_lengths[index] for index in indices], beams, self._banned)
 
         outputs: dict[int, Generation] = {}
+        # An answer's tokens take cache too.
         passes = list(self._passes(rows, _GENERATION_TOKENS, beams * max(max_lengths, default=0)))
         for indices, written in zip(passes, side_by_side(write, passes, self.t5.device), strict=True):
             outputs.update(zip(indices, written, strict=True))

@@ -71,7 +71,7 @@ class FrozenProjection(nn.Module):
 
     @cached_property
     def kernel(self) -> Kernel:
-        """Kept weights are packed at first use, which classification never makes."""
+        """Kept weights are packed at first use. Classifying with a late cue never uses the kernel."""
         return self._pack(list(self.weights.values()))
 
     @cached_property
