@@ -34,7 +34,8 @@ def paper_episode(engine, sampler):
         pairs = [(text, label) for label, texts in classes.items() for text in texts]
         (text, label), *support = rng.sample(pairs, PAPER_SHOTS + 1)
         prompt = build_prompt(engine, TaskSpec(examples=tuple(support), mode="generate", pattern="joint"))
-        return engine.loss(engine.rows(prompt, [text]), engine.tokenize([label], 16))
+        row, target = engine.tokenize([text, label], 128)
+        return engine.loss(prompt.context, [prompt.cue.around(row)], [target])
 
     return loss
 

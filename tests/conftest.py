@@ -70,7 +70,8 @@ def tiny_backbone_dir(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_model_dir(tmp_path_factory, tiny_backbone_dir):
-    return write_tiny_translator(tmp_path_factory.mktemp("translator"), tiny_backbone_dir, late={"layers": 1})
+    parts = {"late": {"layers": 1}, "deep": {"rank": 4}, "embedder_width": 16, "generate_pattern": "compiled"}
+    return write_tiny_translator(tmp_path_factory.mktemp("translator"), tiny_backbone_dir, **parts)
 
 
 @pytest.fixture(scope="session")
@@ -82,3 +83,8 @@ def tiny_model(tiny_model_dir):
 def base():
     """The shipped model, for tests marked `hub`."""
     return PromptTrans.load("base")
+
+
+@pytest.fixture(params=["cpu", *["cuda"] * torch.cuda.is_available()])
+def device(request):
+    return request.param

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from prompttrans import PromptTrans, TaskSpec
-from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, Gate, JointContext
+from prompttrans.fewshot.context import NO_BLOCK, CompiledContext, Gate, JointContext, Prefixes
 from prompttrans.fewshot.engine import Row
 from prompttrans.fewshot.layout import HEAD, Demonstration, lay_out
 from prompttrans.fewshot.prompting import build_prompt
@@ -44,7 +44,7 @@ def test_cached_context_equals_an_uncached_pass_under_the_same_mask(t5, layout, 
     embeddings, rows = torch.randn(1, len(prefix.ids), 64), torch.randn(2, 8, 64)
     gates = random_gate(), random_gate()
     mask = torch.arange(8) < torch.tensor([[5], [8]])
-    context = CompiledContext.encode(t5, prefix, embeddings, *gates)
+    context = CompiledContext.encode(t5, Prefixes.of([prefix], t5.device), embeddings, *gates)
     states, memory = context.read(t5, rows, mask, torch.tensor([hidden, NO_BLOCK]), fold)
 
     owners, positions = prefix.owners + [ROW] * 5, torch.tensor([prefix.positions + list(range(5))])
@@ -106,6 +106,6 @@ def test_an_answers_probability_is_the_one_that_training_sees(tiny_model):
     prompt = tiny_model.compile([("my card", "card"), ("a parcel", "order")], mode="generate").solver.prompt
     rows = engine.rows(prompt, ["refund"])
     [written] = engine.generate(rows, [5])
-    memory = engine._read(rows, fold=False)[1]
+    memory = engine.read(rows, fold=False)[1]
     losses = engine.t5.token_losses(memory, torch.tensor([written.ids]))
     assert written.log_probability == pytest.approx(-float(losses.sum()), abs=1e-4)

@@ -34,6 +34,7 @@ EXTRAS = {
     "rouge_score": "t5",
     "sacrebleu": "t5",
     "scipy": "train",
+    "sentence_transformers": "distil",
     "sentencepiece": "t5",
     "sklearn": "sklearn",
     "starlette": "serve",

@@ -17,10 +17,13 @@ Data = Annotated[Path, typer.Option(help="A folder of tasks, each with train.tsv
 
 
 def metatrain(
-    recipe: Annotated[str, typer.Argument(help="smoke, small, base, large, or a TOML file.")],
+    recipe: Annotated[str, typer.Argument(help="smoke, base, base-gpu or another name, or a TOML file.")],
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The run's folder. A stopped run resumes.")],
     start: Annotated[str | None, typer.Option(help="A translator whose weights the run starts from.")] = None,
+    text: Annotated[
+        Path | None, typer.Option(help="A folder of prose, to distil on and derive tasks from.")
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
     """Meta-train a translator for a frozen T5."""
@@ -29,7 +32,7 @@ def metatrain(
 
     settings = read_recipe(recipe, "metatrain", training.MetatrainRecipe)
     with step_bar() as show:
-        training.metatrain(settings, data, output, device, show, start)
+        training.metatrain(settings, data, output, device, show, start, text)
     log.info("Use the translator with --model %s", output.resolve())
 
 

@@ -3,15 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 from pydantic import BaseModel, Field, PositiveInt
 
 from prompttrans.data.corpus import CorpusTask
-from prompttrans.data.derived import STYLES, derive
+from prompttrans.data.derived import Pair, picking_task, restyle, rewriting_task, template_tasks
+from prompttrans.data.records import record_task
+from prompttrans.data.sentences import split_sentences
 from prompttrans.errors import InputError
 
-Pair = tuple[str, str]
+__all__ = ["Episode", "EpisodeSampler", "EpisodeSettings", "Pair"]
+
+_RULES = {"records": 30, "picking": 25, "rewriting": 13, "templates": 17, "labels": 8, "reversed": 7}  # in %
+_DERIVED_ROWS, _LEAST_DERIVED_ROWS = 48, 6
 
 
 class EpisodeSettings(BaseModel, frozen=True, extra="forbid"):
@@ -39,13 +45,13 @@ class Episode:
 class EpisodeSampler:
     """Holds no random state, so that any episode can be replayed from its seed."""
 
-    def __init__(self, tasks: Sequence[CorpusTask], settings: EpisodeSettings):
-        self.settings = settings
+    def __init__(self, tasks: Sequence[CorpusTask], settings: EpisodeSettings, prose: Sequence[str] = ()):
+        """`prose` has further sentences from which to derive tasks."""
+        self.settings, self._tasks, self._prose = settings, tasks, list(prose)
         self.classes: dict[str, dict[str, list[str]]] = {}
         self.pairs: dict[str, list[Pair]] = {}
         for task in tasks:
-            rows = dict(item.pair for split in ("train", "dev") for item in task.read(split))
-            pairs = [pair for pair in rows.items() if len(" ".join(pair).split()) <= settings.max_words]
+            pairs = [pair for pair in _read_pairs(task) if len(" ".join(pair).split()) <= settings.max_words]
             if task.is_classification:
                 texts: dict[str, list[str]] = {}
                 for text, label in pairs:
@@ -93,15 +99,55 @@ class EpisodeSampler:
         return rng.sample(labels, len(labels)) if rng.random() < self.settings.permuted else labels
 
     def generation(self, rng: Random, queries: int) -> Episode:
-        task = self._task(rng, list(self.pairs), "generation")
-        pairs, shots = self.pairs[task], rng.choice(self.settings.shots)
-        if rng.random() < self.settings.derived and len(derived := derive(rng, pairs)) > shots:
-            pairs = derived
-        style = rng.choice(STYLES) if rng.random() < self.settings.restyled else str
+        task, shots = self._task(rng, list(self.pairs), "generation"), rng.choice(self.settings.shots)
+        pairs = self.pairs[task]
+        if rng.random() < self.settings.derived:
+            derived = [pair for pair in dict(self._derive(rng, pairs)).items() if all(map(str.strip, pair))]
+            pairs = derived if len(derived) >= _LEAST_DERIVED_ROWS else pairs
+        style = restyle(rng, self._words) if rng.random() < self.settings.restyled else str
+        shots = min(shots, len(pairs) - 1 - len(pairs) // 8)  # A derived task may have few rows.
         drawn = [
             (text, style(output)) for text, output in rng.sample(pairs, min(shots + queries, len(pairs)))
         ]
         return Episode(task, drawn[:shots], drawn[shots:])
+
+    def _derive(self, rng: Random, pairs: list[Pair]) -> list[Pair]:
+        source = rng.choices(self.sentences, [len(source) ** 0.5 for source in self.sentences])[0]
+        texts = rng.choices(source, k=_DERIVED_ROWS)
+        match rng.choices(list(_RULES), list(_RULES.values()))[0]:
+            case "records":
+                return record_task(rng, texts, self._words)
+            case "picking":
+                return picking_task(rng, texts)
+            case "rewriting":
+                return rewriting_task(rng, texts)
+            case "templates" if self._templates:
+                return rng.choice(self._templates)
+            case "labels" if self.classes:
+                episode = self.classification(rng, _DERIVED_ROWS)
+                return episode.support + episode.queries
+            case _:
+                return [(output, text) for text, output in pairs]
+
+    @cached_property
+    def sentences(self) -> list[list[str]]:
+        """Those of each task's inputs and outputs, however long its rows are, and those of the prose."""
+        cells = [[cell for pair in _read_pairs(task) for cell in pair] for task in self._tasks]
+        sources = [split_sentences(own, self.settings.max_words) for own in cells]
+        return [source for source in [*sources, self._prose] if source]
+
+    @cached_property
+    def _words(self) -> list[str]:
+        found = (word for source in self.sentences for text in source for word in text.split())
+        return [word for word in dict.fromkeys(found) if word.isascii() and word.isalpha()] or ["answer"]
+
+    @cached_property
+    def _templates(self) -> list[list[Pair]]:
+        return [task for pairs in self.pairs.values() for task in template_tasks(pairs)]
+
+
+def _read_pairs(task: CorpusTask) -> list[Pair]:
+    return list(dict(item.pair for split in ("train", "dev") for item in task.read(split)).items())
 
 
 def _merge(rng: Random, texts: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -1,7 +1,10 @@
 """The two attention patterns: how rows read a task's context.
 
 `joint` encodes the context again with each row, as the paper does. `compiled` encodes it once: the head sees
-itself, an example's block sees the head and itself, and a row sees all of them and itself.
+itself, an example's block sees the head and itself, and a row sees all of them and itself. With deep prompts,
+the head and the blocks all see each other.
+
+A context is one task's, or has a task for each row or for each equal run of rows.
 """
 
 from collections.abc import Sequence
@@ -12,8 +15,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from prompttrans.fewshot.deep import DeepTranslator
 from prompttrans.fewshot.layout import HEAD, Prefix
 from prompttrans.t5.attention import KeysValues, mask_bias
+from prompttrans.t5.config import PAD
 from prompttrans.t5.model import T5, Memory
 
 NO_BLOCK = -2  # what a row hides when it is not one of the examples
@@ -23,22 +28,44 @@ _PADDING = -3
 class Gate(nn.Module):
     """A learned bias for each attention head on the context's keys, so that they do not swamp the row."""
 
-    def __init__(self, heads: int):
+    def __init__(self, heads: int, shut: bool = True):
+        """Start `shut` if the backbone knows no such context, which untrained would only distract it."""
         super().__init__()
-        # Nearly shut at first: an untrained context only distracts the backbone.
-        self.head = nn.Parameter(torch.full((heads, 1, 1), -3.0))
-        self.block = nn.Parameter(torch.full((heads, 1, 1), -2.0))
-        self.crowding = nn.Parameter(torch.ones(heads, 1, 1))
+        self.head = nn.Parameter(torch.full((heads, 1, 1), -3.0 * shut))
+        self.block = nn.Parameter(torch.full((heads, 1, 1), -2.0 * shut))
+        self.crowding = nn.Parameter(torch.full((heads, 1, 1), 1.0 * shut))
 
     def forward(self, owners: Tensor) -> Tensor:
-        blocks = (owners.max() + 1).clamp_min(1)
+        blocks = (owners.amax(1, keepdim=True) + 1).clamp_min(1)
         return torch.where(owners == HEAD, self.head, self.block - self.crowding * blocks.log())
 
 
 @dataclass(frozen=True)
+class Prefixes:
+    """Each is [tasks, length]. Padding goes on the left, so that each ends where its rows start."""
+
+    ids: Tensor
+    owners: Tensor
+    positions: Tensor
+
+    @classmethod
+    def of(cls, prefixes: Sequence[Prefix], device: torch.device) -> Self:
+        width = max(len(prefix.ids) for prefix in prefixes)
+
+        def padded(rows: list[list[int]], fill: int) -> Tensor:
+            return torch.tensor([[fill] * (width - len(row)) + row for row in rows], device=device)
+
+        return cls(
+            padded([prefix.ids for prefix in prefixes], PAD),
+            padded([prefix.owners for prefix in prefixes], _PADDING),
+            padded([prefix.positions for prefix in prefixes], 0),
+        )
+
+
+@dataclass(frozen=True)
 class JointContext:
-    embeddings: Tensor  # [1 or rows, length, d_model]
-    owners: Tensor  # [1 or rows, length]
+    embeddings: Tensor  # [tasks, length, d_model]
+    owners: Tensor  # [tasks, length]
 
     @classmethod
     def merge(cls, contexts: Sequence[Self]) -> Self:
@@ -53,7 +80,8 @@ class JointContext:
         Returns their states and the decoder's memory. `fold` suits a decoder that will take few steps.
         """
         mask = torch.cat([_visible(self.owners, hidden), mask], 1)
-        states = t5.encode(torch.cat([self.embeddings.expand(len(rows), -1, -1), rows], 1), mask)
+        context = _by_row(self.embeddings, len(rows)).expand(len(rows), -1, -1)
+        states = t5.encode(torch.cat([context, rows], 1), mask)
         return states[:, -rows.shape[1] :], t5.remember(states, mask, fold)
 
 
@@ -61,20 +89,29 @@ class JointContext:
 class CompiledContext:
     encoder: Sequence[KeysValues]  # self-attention, by layer
     decoder: Sequence[KeysValues]  # cross-attention, by layer
-    encoder_gate: Tensor  # [heads, 1 or rows, length]
+    encoder_gate: Tensor  # [heads, tasks, length]
     decoder_gate: Tensor
-    positions: Tensor  # [1 or rows, length]
+    positions: Tensor  # [tasks, length]
     owners: Tensor
 
     @classmethod
     def encode(
-        cls, t5: T5, prefix: Prefix, embeddings: Tensor, encoder_gate: Gate, decoder_gate: Gate
+        cls,
+        t5: T5,
+        prefixes: Prefixes,
+        embeddings: Tensor,
+        encoder_gate: Gate,
+        decoder_gate: Gate,
+        deep: DeepTranslator | None = None,
     ) -> Self:
-        owners, positions = (torch.tensor([x], device=t5.device) for x in (prefix.owners, prefix.positions))
-        visible = (owners == HEAD) | (owners == owners.T)
+        owners, positions = prefixes.owners, prefixes.positions
         cache: list[KeysValues] = []
-        bias = t5.encoder.position_bias(positions, positions) + mask_bias(visible)
-        states = t5.encoder(embeddings, bias.to(t5.dtype), cache=cache)
+        if deep:
+            states, cache = deep(t5, embeddings, owners != _PADDING)
+        else:
+            visible = (owners[:, None] == HEAD) | (owners[:, None] == owners[..., None])
+            bias = t5.encoder.position_bias(positions, positions) + mask_bias(visible)
+            states = t5.encoder(embeddings, bias.to(t5.dtype), cache=cache)
         return cls(cache, t5.project(states), encoder_gate(owners), decoder_gate(owners), positions, owners)
 
     @classmethod
@@ -92,17 +129,24 @@ class CompiledContext:
         """As `JointContext.read`."""
         blind = mask_bias(torch.cat([_visible(self.owners, hidden), mask], 1))
         encoder_bias, decoder_bias = (
-            (F.pad(gate, (0, rows.shape[1])) + blind)[:, :, None]
+            (F.pad(_by_row(gate, len(rows), 1), (0, rows.shape[1])) + blind)[:, :, None]
             for gate in (self.encoder_gate, self.decoder_gate)
         )
         positions = t5.positions(rows.shape[1])
         keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
-        bias = t5.encoder.position_bias(positions, keys).to(t5.dtype) + encoder_bias.to(t5.dtype)
+        bias = _by_row(t5.encoder.position_bias(positions, keys).to(t5.dtype), len(rows), 1)
+        bias = bias + encoder_bias.to(t5.dtype)
         states = t5.encoder(rows, bias, context=self.encoder, mask=mask)
         return states, Memory(t5.fold(states) if fold else t5.project(states), decoder_bias, self.decoder)
 
 
+def _by_row(x: Tensor, rows: int, dim: int = 0) -> Tensor:
+    """From one entry for each task to one for each row. A single task's is left to broadcast."""
+    return x if x.shape[dim] in (1, rows) else x.repeat_interleave(rows // x.shape[dim], dim)
+
+
 def _visible(owners: Tensor, hidden: Tensor) -> Tensor:
+    owners = _by_row(owners, len(hidden))
     return (owners != _PADDING) & (owners != hidden[:, None])
 
 

@@ -36,6 +36,9 @@ class Cue:
     def __len__(self) -> int:
         return len(self.before) + len(self.after)
 
+    def around(self, ids: list[int]) -> list[int]:
+        return self.before + ids + self.after
+
 
 def initial_phrase_ids(tokenizer: Tokenizer) -> list[int]:
     ids = []

@@ -19,7 +19,7 @@ from prompttrans.t5.config import EOS, PAD, UNKNOWN
 from prompttrans.t5.decoding import Generation, generate
 from prompttrans.t5.model import T5, Memory
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, pad
-from prompttrans.t5.workers import share_budget, side_by_side, worker_count
+from prompttrans.t5.workers import pass_budget, side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
 _GENERATION_TOKENS = 8192  # Each decoder step streams all its weights, so more rows share one.
@@ -100,8 +100,7 @@ class Engine:
         return targets.to(self.t5.device)
 
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
-        workers = worker_count(self.t5.device)
-        budget = share_budget(budget, workers)
+        workers, budget = worker_count(self.t5.device), pass_budget(budget, self.t5.device)
         for kind in (LateContext, CompiledContext, JointContext):
             members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
             lengths = [len(rows[index]) + extra for index in members]
@@ -112,7 +111,7 @@ class Engine:
         ids = pad(texts, self.t5.device)
         return self.translator.embed(self.t5, ids, self.translator.cue_prompt), ids != PAD
 
-    def _read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Memory]:
+    def read(self, rows: Sequence[Row], fold: bool) -> tuple[Tensor, Memory]:
         """One encoder pass over rows of any tasks with one pattern: their states, and memory."""
         context = rows[0].prompt.context
         if isinstance(context, LateContext):
@@ -120,9 +119,7 @@ class Engine:
             return read_upper(self.t5, contexts, [row.hidden for row in rows], self.lower_states(rows))
         if any(row.prompt.context is not context for row in rows):
             context = context.merge([row.prompt.context for row in rows])  # type: ignore[misc]
-        embeddings, mask = self.embed(
-            [row.prompt.cue.before + row.ids + row.prompt.cue.after for row in rows]
-        )
+        embeddings, mask = self.embed([row.prompt.cue.around(row.ids) for row in rows])
         hidden = torch.tensor([row.hidden for row in rows], device=self.t5.device)
         return context.read(self.t5, embeddings, mask, hidden, fold)
 
@@ -138,7 +135,7 @@ class Engine:
 
     def look(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
         """One pass over rows to classify: the encoder's states, and the decoder's at each trie node."""
-        states, memory = self._read(rows, fold=True)
+        states, memory = self.read(rows, fold=True)
         decoded = decode_tries(self.t5, [row.prompt.trie for row in rows if row.prompt.trie], memory)
         return states, F.pad(decoded, (0, 0, 0, MAX_NODES - decoded.shape[1]))
 
@@ -149,7 +146,12 @@ class Engine:
         positions = self.t5.positions(states.shape[1])
         mask, is_text = positions < end, (start <= positions) & (positions < stop)
         means = F.normalize(torch.stack([is_text, mask & ~is_text], 1).float(), p=1, dim=-1) @ states
-        return torch.cat([means, self.translator.pooler(states, mask)[:, None], decoded[:, :1]], 1)
+        groups = [means, self.translator.pooler(states, mask)[:, None], decoded[:, :1]]
+        if embedder := self.translator.embedder:
+            ids = start.new_tensor([token for row in rows for token in row.ids])
+            with torch.no_grad():  # Episodes are too few to train it: it would learn their tasks.
+                groups.append(embedder(self.t5, ids, states[is_text], is_text.sum(1))[:, None])
+        return torch.cat(groups, 1)
 
     def evidence(self, rows: Sequence[Row], on_progress: Progress | None = None) -> dict[Prompt, Evidence]:
         """For each classification task among `rows`, the evidence of its rows, in their order."""
@@ -186,7 +188,7 @@ class Engine:
         on_progress: Progress | None = None,
     ) -> list[Generation]:
         def write(indices: list[int]) -> list[Generation]:
-            memory = self._read([rows[index] for index in indices], fold=True)[1]
+            memory = self.read([rows[index] for index in indices], fold=True)[1]
             return generate(self.t5, memory, [max_lengths[index] for index in indices], beams, self._banned)
 
         outputs: dict[int, Generation] = {}
@@ -198,11 +200,15 @@ class Engine:
                 on_progress(len(indices))
         return [outputs[index] for index in range(len(rows))]
 
-    def loss(self, rows: Sequence[Row], targets: Sequence[list[int]]) -> Tensor:
-        """Cross-entropy of generating `targets`, averaged within each row and then over rows."""
-        losses = []
-        for indices in self._passes(rows, _GENERATION_TOKENS):
-            ids = pad([[*targets[index], EOS] for index in indices], self.t5.device)
-            memory = self._read([rows[index] for index in indices], fold=False)[1]
-            losses.append(self.t5.token_losses(memory, ids).sum(1) / (ids != PAD).sum(1))
-        return torch.cat(losses).mean()
+    def loss(
+        self, context: CompiledContext | JointContext, rows: Sequence[list[int]], targets: Sequence[list[int]]
+    ) -> Tensor:
+        """Cross-entropy of generating `targets`, averaged within each row and then over rows.
+
+        `rows` have their cues, and each of the context's tasks has an equal run of them.
+        """
+        embeddings, mask = self.embed(rows)
+        hidden = torch.full((len(rows),), NO_BLOCK, device=self.t5.device)
+        memory = context.read(self.t5, embeddings, mask, hidden, fold=False)[1]
+        ids = pad([[*target, EOS] for target in targets], self.t5.device)
+        return (self.t5.token_losses(memory, ids).sum(1) / (ids != PAD).sum(1)).mean()

@@ -40,9 +40,14 @@ class Generator:
 
 
 def framed_prompt(engine: Engine, spec: TaskSpec) -> tuple[Prompt, Frame]:
+    inner, frame = unframed(engine, spec)
+    return build_prompt(engine, inner), frame
+
+
+def unframed(engine: Engine, spec: TaskSpec) -> tuple[TaskSpec, Frame]:
     frame = Frame.find([output for _, output in spec.examples], engine.tokenizer.spells)
     inner = tuple((text, frame.strip(output)) for text, output in spec.examples)
-    return build_prompt(engine, spec.model_copy(update={"examples": inner})), frame
+    return spec.model_copy(update={"examples": inner}), frame
 
 
 def write_answers(

@@ -7,9 +7,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from prompttrans.fewshot.settings import Layout
 from prompttrans.fewshot.spec import Example, Pattern, TaskSpec
+from prompttrans.t5.config import EOS
 
 HEAD = -1  # the owner of the positions that belong to no example
 SETTLED_FROM = 32  # examples; fewer are quick to read again
@@ -86,9 +88,14 @@ def fit_budget(demos: Sequence[Demonstration], budget: int, min_input: int) -> l
 
 
 def lay_out(
-    demos: Sequence[Demonstration], global_length: int, prompt_length: int, layout: Layout, pattern: Pattern
+    demos: Sequence[Demonstration],
+    global_length: int,
+    prompt_length: int,
+    layout: Layout,
+    pattern: Pattern | Literal["deep"],
+    first: int = 0,
 ) -> Prefix:
-    """Soft ids index p_g followed by each example's translated prompt.
+    """Soft ids index p_g followed by each example's translated prompt. Other tasks have the `first` of those.
 
     >>> demos = [Demonstration([5], [6]), Demonstration([7, 8], [9])]
     >>> lay_out(demos, 1, 1, "augment", "joint").ids
@@ -98,16 +105,21 @@ def lay_out(
     >>> prefix = lay_out(demos, 1, 1, "augment", "compiled")
     >>> prefix.ids, prefix.positions
     ([-1, -2, 5, 6, -3, 7, 8, 9], [-5, -3, -2, -1, -4, -3, -2, -1])
+    >>> lay_out(demos, 1, 1, "augment", "deep", first=5).ids
+    [-7, 5, 6, -8, 7, 8, 9, 1, -1]
     """
-    prompts = [soft_ids(global_length + i * prompt_length, prompt_length) for i in range(len(demos))]
+    numbers = range(first, first + len(demos))
+    prompts = [soft_ids(global_length + number * prompt_length, prompt_length) for number in numbers]
     texts = [{"augment": demo.ids, "replace-input": demo.output, "replace-all": []}[layout] for demo in demos]
     if pattern == "joint" and layout == "augment":
         blocks = [*enumerate(prompts), *enumerate(texts)]
     else:
         blocks = [(i, prompts[i] + texts[i]) for i in range(len(demos))]
-    ids = soft_ids(0, global_length) + [token for _, block in blocks for token in block]
-    owners = [HEAD] * global_length + [owner for owner, block in blocks for _ in block]
-    if pattern == "joint":
+    head = soft_ids(0, global_length)
+    parts = [*blocks, (HEAD, [EOS, *head])] if pattern == "deep" else [(HEAD, head), *blocks]
+    ids = [token for _, part in parts for token in part]
+    owners = [owner for owner, part in parts for _ in part]
+    if pattern != "compiled":
         return Prefix(ids, owners, list(range(-len(ids), 0)))
     longest = max(len(block) for _, block in blocks)
     positions = [position for _, block in blocks for position in range(-len(block), 0)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from prompttrans.fewshot.context import CompiledContext, JointContext
+from prompttrans.fewshot.context import CompiledContext, JointContext, Prefixes
 from prompttrans.fewshot.cue import INPUT_MARK, OUTPUT_MARK, Cue, classification_cue, generation_cue
 from prompttrans.fewshot.engine import EXAMPLE_TOKENS, OUTPUT_TOKENS, Engine, Known, Prompt
 from prompttrans.fewshot.labels import spoken
@@ -98,32 +98,54 @@ def _find_names(engine: Engine, spec: TaskSpec, blocks: list[Example]) -> list[s
     return [engine.tokenizer.decode([words[i]]) for i in choose_words(scores, engine.targets(spec, blocks))]
 
 
+def generation_context(
+    engine: Engine, specs: Sequence[TaskSpec]
+) -> tuple[CompiledContext | JointContext, list[Cue]]:
+    """One context for several tasks of one pattern, which meta-training reads in one pass, and their cues."""
+    demos = [_demonstrations(engine, blocks_of(spec, max_blocks(engine, spec)), True) for spec in specs]
+    cues = [_generation_cue(engine, spec, own) for spec, own in zip(specs, demos, strict=True)]
+    return _encode_context(engine, demos, _pattern(engine, specs[0]), generating=True)[0], cues
+
+
 def _context_prompt(engine: Engine, spec: TaskSpec, blocks: list[Example]) -> Prompt:
-    translator, settings = engine.translator, engine.translator.settings
-    generating, pattern = spec.mode == "generate", _pattern(engine, spec)
+    generating = spec.mode == "generate"
+    demos = _demonstrations(engine, blocks, generating)
+    context, [shown] = _encode_context(engine, [demos], _pattern(engine, spec), generating)
+    blocks, names = blocks[:shown], _own_names(engine, spec)
+    if generating:
+        return Prompt(context, _generation_cue(engine, spec, demos), blocks, names, None)
+    return Prompt(context, _classification_cue(engine, spec, names), blocks, names, _trie(engine, names))
+
+
+def _encode_context(
+    engine: Engine, tasks: Sequence[list[Demonstration]], pattern: Pattern, generating: bool
+) -> tuple[CompiledContext | JointContext, list[int]]:
+    """The context, and how many of each task's examples found room in it."""
+    t5, translator, settings = engine.t5, engine.translator, engine.translator.settings
     layout = settings.generate_layout if generating else settings.classify_layout
-    whole = shown = _demonstrations(engine, blocks, generating)
-    if layout == "augment":
-        shown = fit_budget(whole, settings.text_tokens, settings.min_input_tokens)
-    prefix = lay_out(shown, settings.global_prompt, settings.translated_prompt, layout, pattern)
+    deep = translator.deep if generating and pattern == "compiled" else None
+    laid_out, counts = [], []
+    whole: list[Demonstration] = []
+    for demos in tasks:
+        shown = (
+            fit_budget(demos, settings.text_tokens, settings.min_input_tokens)
+            if layout == "augment"
+            else demos
+        )
+        lengths = settings.global_prompt, settings.translated_prompt
+        laid_out.append(lay_out(shown, *lengths, layout, "deep" if deep else pattern, first=len(whole)))
+        whole += demos[: len(shown)]
+        counts.append(len(shown))
 
     steering = translator.generate if generating else translator.classify
     global_prompt = translator.joint_prompt if pattern == "joint" else steering.prompt
-    translated = translator(engine.t5, [demo.ids for demo in whole[: len(shown)]])
-    prompts = torch.cat([global_prompt, translated.flatten(0, 1)])
-    embeddings = translator.embed(engine.t5, torch.tensor([prefix.ids], device=engine.t5.device), prompts)
-    context = (
-        JointContext(embeddings, torch.tensor([prefix.owners], device=engine.t5.device))
-        if pattern == "joint"
-        else CompiledContext.encode(
-            engine.t5, prefix, embeddings, steering.encoder_gate, steering.decoder_gate
-        )
-    )
-
-    blocks, names = blocks[: len(shown)], _own_names(engine, spec)
-    if generating:
-        return Prompt(context, _generation_cue(engine, spec, whole), blocks, names, None)
-    return Prompt(context, _classification_cue(engine, spec, names), blocks, names, _trie(engine, names))
+    prompts = torch.cat([global_prompt, translator(t5, [demo.ids for demo in whole]).flatten(0, 1)])
+    prefixes = Prefixes.of(laid_out, t5.device)
+    embeddings = translator.embed(t5, prefixes.ids, prompts)
+    if pattern == "joint":
+        return JointContext(embeddings, prefixes.owners), counts
+    gates = steering.encoder_gate, steering.decoder_gate
+    return CompiledContext.encode(t5, prefixes, embeddings, *gates, deep), counts
 
 
 def _own_names(engine: Engine, spec: TaskSpec) -> list[str]:
@@ -138,7 +160,8 @@ def _classification_cue(engine: Engine, spec: TaskSpec, names: list[str]) -> Cue
 def _generation_cue(engine: Engine, spec: TaskSpec, demos: Sequence[Demonstration]) -> Cue:
     description = engine.tokenize([spec.describe], DESCRIPTION_TOKENS)[0]
     if _pattern(engine, spec) == "compiled":
-        return generation_cue(demos, description, engine.translator.settings.cue_tokens)
+        settings = engine.translator.settings
+        return generation_cue(() if settings.deep else demos, description, settings.cue_tokens)
     input_mark, output_mark = engine.tokenizer.encode([INPUT_MARK, OUTPUT_MARK])
     return Cue(description + input_mark, [*output_mark, EOS])
 

@@ -28,7 +28,7 @@ _MAX_JUDGED_CELLS = 20_000  # examples x classes that judge the grid; more would
 class Evidence:
     """What the model makes of some texts. It never depends on their own labels."""
 
-    features: Tensor  # [rows, groups, d_model]
+    features: Tensor  # [rows, groups, d_model], with any embedder's output as a further group
     words: Tensor  # [rows, classes]
 
     def __getitem__(self, rows: slice | list[int]) -> "Evidence":
@@ -42,15 +42,23 @@ class Evidence:
 class ReadoutDefaults(nn.Module):
     """Meta-learned through the closed form, from values that suited the validation tasks."""
 
-    def __init__(self, groups: int):
+    def __init__(self, groups: int, embedded: bool = False):
         super().__init__()
         self.group_logits = nn.Parameter(torch.zeros(groups))
+        # The embedder's logit at two classes, and its growth: many classes are mostly close topics.
+        self.embedder_logit = nn.Parameter(torch.tensor([-0.5, 0.7])) if embedded else None
         self.log_ridge = nn.Parameter(torch.tensor(0.0))
         self.log_word_weight = nn.Parameter(torch.tensor(math.log(0.14)))
         self.log_scale = nn.Parameter(torch.tensor(math.log(3.3)))
         self.scale_growth = nn.Parameter(torch.tensor(0.7))  # with the log of the number of classes
         self.size_penalty = nn.Parameter(torch.tensor(1.0))  # undoes the pull of classes with more examples
         self.log_trust = nn.Parameter(torch.tensor(-1.0))  # in leave-one-out error, against these defaults
+
+    def group_weights(self, classes: int) -> Tensor:
+        if self.embedder_logit is None:
+            return self.group_logits.softmax(0)
+        logit = self.embedder_logit[:1] + self.embedder_logit[1] * math.log(classes / 2)
+        return torch.cat([self.group_logits, logit]).softmax(0)
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ class Readout:
         count, classes = targets.shape
         sizes = targets.sum(0)
         balance = F.normalize(targets @ sizes.reciprocal(), p=1, dim=0)
-        scaler = Scaler.fit(evidence[:count], balance, defaults.group_logits.softmax(0))
+        scaler = Scaler.fit(evidence[:count], balance, defaults.group_weights(classes))
         anchors, words = scaler(evidence)
         goals = torch.cat([targets, torch.eye(classes, device=targets.device)])
         # The 1 is an intercept. Without it, centred features let the others give a left-out label away.

@@ -16,6 +16,12 @@ class LateSettings(BaseModel, frozen=True, extra="forbid"):
     examples: PositiveInt = 32  # translated into the classes' prompts
 
 
+class DeepSettings(BaseModel, frozen=True, extra="forbid"):
+    """Compiled generation with prompts at every layer of the context, and no example in the cue."""
+
+    rank: NonNegativeInt  # of the network that translates a layer's states
+
+
 class TranslatorSettings(BaseModel, frozen=True, extra="forbid"):
     """The defaults are the paper's."""
 
@@ -32,3 +38,5 @@ class TranslatorSettings(BaseModel, frozen=True, extra="forbid"):
     min_input_tokens: NonNegativeInt = 0  # Examples are left out sooner than have inputs cut below this.
     cue_tokens: NonNegativeInt = 48  # for the labels, or a few examples, in a row's cue
     late: LateSettings | None = None
+    deep: DeepSettings | None = None
+    embedder_width: NonNegativeInt = 0  # 0 leaves the embedder out

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from prompttrans.errors import InputError
 from prompttrans.fewshot.context import Gate
 from prompttrans.fewshot.cue import PHRASES, initial_phrase_ids
+from prompttrans.fewshot.deep import DeepTranslator
+from prompttrans.fewshot.embedder import Embedder
 from prompttrans.fewshot.late import ClassTranslator
 from prompttrans.fewshot.layout import soft_ids
 from prompttrans.fewshot.pooler import Pooler
@@ -54,10 +56,10 @@ class PromptDecoder(nn.Module):
 class Steering(nn.Module):
     """What each use of the backbone learns for itself."""
 
-    def __init__(self, backbone: T5Config, length: int):
+    def __init__(self, backbone: T5Config, length: int, shut: bool = True):
         super().__init__()
         self.prompt = nn.Parameter(torch.randn(length, backbone.d_model))  # p_g
-        self.encoder_gate, self.decoder_gate = Gate(backbone.heads), Gate(backbone.heads)
+        self.encoder_gate, self.decoder_gate = Gate(backbone.heads, shut), Gate(backbone.heads, shut)
 
 
 class Translator(nn.Module):
@@ -75,13 +77,16 @@ class Translator(nn.Module):
         self.decoder = PromptDecoder(backbone, settings.width or backbone.d_model, settings.translated_prompt)
         self.joint_prompt = nn.Parameter(torch.randn(settings.global_prompt, backbone.d_model))  # p_g
         self.classify = Steering(backbone, settings.global_prompt)
-        self.generate = Steering(backbone, settings.global_prompt)
+        self.generate = Steering(backbone, settings.global_prompt, shut=not settings.deep)
         self.cue_prompt = nn.Parameter(
             torch.randn(sum(size for size, _ in PHRASES.values()), backbone.d_model)
         )
         self.pooler = Pooler(backbone.d_model)
-        self.readout = ReadoutDefaults(FEATURE_GROUPS)
+        self.readout = ReadoutDefaults(FEATURE_GROUPS, embedded=bool(settings.embedder_width))
         self.classes = ClassTranslator(backbone.d_model) if settings.late else None
+        deep, width = settings.deep, settings.embedder_width
+        self.deep = DeepTranslator(backbone, settings.global_prompt, deep.rank) if deep else None
+        self.embedder = Embedder(backbone.d_model, width) if width else None
 
     @classmethod
     def untrained(cls, settings: TranslatorSettings, t5: T5, tokenizer: Tokenizer) -> Self:
@@ -90,13 +95,15 @@ class Translator(nn.Module):
         with torch.no_grad():
             translator.unit = words.square().mean().sqrt()
             for name, prompt in translator.named_parameters():
-                if name.endswith("prompt") and name != "decoder.prompt":
+                if name.endswith("prompt") and not name.startswith(("decoder", "deep")):
                     prompt.copy_(words[torch.randint(len(words), (len(prompt),))] / translator.unit)
             translator.cue_prompt.copy_(t5.embedding[initial_phrase_ids(tokenizer)].float() / translator.unit)
         return translator
 
     def embed(self, t5: T5, ids: Tensor, prompts: Tensor) -> Tensor:
         """Negative ids come from `prompts`, as `layout` describes."""
+        if not len(prompts):  # Then no gradient need pass through the backbone.
+            return t5.embed(ids)
         soft = ids < 0
         return t5.embed(ids.clamp_min(0)).index_put((soft,), F.embedding(-1 - ids[soft], prompts) * self.unit)
 

@@ -20,7 +20,7 @@ from prompttrans.t5.config import T5Config
 from prompttrans.t5.hollow import hollow
 
 FILE_NAME = "translator.safetensors"
-FORMAT = 2  # adds the late cue
+FORMAT = 3  # 2 added the late cue, and 3 deep prompts and the embedder
 SHIPPED = Path(__file__).parents[1] / "translators"
 
 

@@ -12,6 +12,7 @@ from prompttrans.errors import NotFiniteError
 from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.config import EOS, PAD
 from prompttrans.t5.model import T5, Memory
+from prompttrans.t5.replay import ReplayWriter
 from prompttrans.t5.tokenizer import pad
 
 
@@ -81,6 +82,13 @@ class EnsembleWriter:
         self.logits = torch.stack([member.logits for member in self.members]).mean(0)
 
 
+def start_decoder(model: T5, memory: Memory, beams: int) -> Writer:
+    first = DecoderWriter(model, memory, beams)
+    return (
+        ReplayWriter(model, first.memory, beams, first.cache, first.logits) if first.logits.is_cuda else first
+    )
+
+
 def start_writing(models: Sequence[T5], inputs: Sequence[Sequence[int]], beams: int) -> Writer:
     """Read `inputs`, which end in EOS, with one model of any architecture or with an ensemble."""
     if len(models) > 1:
@@ -89,14 +97,14 @@ def start_writing(models: Sequence[T5], inputs: Sequence[Sequence[int]], beams: 
     if model.config.single_stack:
         return SingleStackWriter(model, inputs, beams)
     ids = pad(inputs, model.device)
-    return DecoderWriter(model, model.remember(model.encode(model.embed(ids), ids != PAD), ids != PAD), beams)
+    return start_decoder(model, model.remember(model.encode(model.embed(ids), ids != PAD), ids != PAD), beams)
 
 
 def generate(
     model: T5, memory: Memory, max_length: int | Sequence[int], beams: int = 1, banned: Tensor | None = None
 ) -> list[Generation]:
     """The best output for each row of `memory`. See `search`."""
-    return search(DecoderWriter(model, memory, beams), max_length, beams, banned)
+    return search(start_decoder(model, memory, beams), max_length, beams, banned)
 
 
 def search(

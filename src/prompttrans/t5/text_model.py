@@ -12,7 +12,7 @@ from prompttrans.t5.config import EOS
 from prompttrans.t5.decoding import Generation, search, start_writing
 from prompttrans.t5.projection import Precision
 from prompttrans.t5.tokenizer import CHARACTERS_A_TOKEN, Tokenizer, unescape
-from prompttrans.t5.workers import share_budget, side_by_side, worker_count
+from prompttrans.t5.workers import pass_budget, side_by_side, worker_count
 
 DECODING_FILE = "decoding.json"
 _BATCH_TOKENS = 8192  # of cached keys: the padded inputs, and every beam's longest output
@@ -78,7 +78,7 @@ class TextModel:
             return search(writer, decoding.output_tokens, decoding.beams, self._banned, decoding.alpha)
 
         outputs, device = [""] * len(texts), self.models[0].device
-        batches = list(_batches([len(ids) for ids in inputs], decoding, worker_count(device)))
+        batches = list(_batches([len(ids) for ids in inputs], decoding, device))
         for batch, found in zip(batches, side_by_side(write, batches, device), strict=True):
             for index, generation in zip(batch, found, strict=True):
                 text = self.tokenizer.decode(generation.ids)
@@ -88,9 +88,9 @@ class TextModel:
         return outputs
 
 
-def _batches(lengths: Sequence[int], decoding: Decoding, workers: int) -> Iterator[list[int]]:
+def _batches(lengths: Sequence[int], decoding: Decoding, device: torch.device) -> Iterator[list[int]]:
     order, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), 0
-    budget = share_budget(_BATCH_TOKENS, workers)
+    budget, workers = pass_budget(_BATCH_TOKENS, device), worker_count(device)
     while start < len(order):
         room = budget // (lengths[order[start]] + decoding.beams * decoding.output_tokens)
         rows = max(1, min(room, max(_LEAST_ROWS, -(-len(order) // workers))))

@@ -16,6 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _MAX_WORKERS = 4  # Each holds a pass's activations.
+_MAX_GPU_SHARES = 16
 _workers_in_use = Lock()
 
 
@@ -27,9 +28,16 @@ def worker_count(device: torch.device) -> int:
     return max(range(1, _MAX_WORKERS + 1), key=lambda workers: (threads // workers * workers, workers))
 
 
-def share_budget(tokens: int, workers: int) -> int:
-    """Two workers get `tokens` each. More share twice that, so that memory does not grow with cores."""
-    return min(tokens, 2 * tokens // workers)
+def pass_budget(tokens: int, device: torch.device) -> int:
+    """Two workers get `tokens` each. More share twice that, so that memory does not grow with cores.
+
+    A GPU would idle on so few, and gets that many for each 4 GiB that it has.
+    """
+    if device.type == "cuda":
+        return tokens * max(
+            1, min(_MAX_GPU_SHARES, torch.cuda.get_device_properties(device).total_memory >> 32)
+        )
+    return min(tokens, 2 * tokens // worker_count(device))
 
 
 def side_by_side(work: Callable[[T], R], items: Sequence[T], device: torch.device) -> Iterator[R]:

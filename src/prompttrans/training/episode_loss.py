@@ -1,18 +1,21 @@
 """What meta-training minimises. The backbone is never a submodule, so no optimiser can reach it."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from random import Random
 from typing import Literal
 
+import torch
 import torch.nn.functional as F
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from prompttrans.data.episodes import Episode, EpisodeSampler
-from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine, Row
+from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine
+from prompttrans.fewshot.generator import unframed
 from prompttrans.fewshot.labels import spoken
-from prompttrans.fewshot.prompting import build_prompt
+from prompttrans.fewshot.prompting import build_prompt, generation_context
 from prompttrans.fewshot.readout import Evidence, Readout
 from prompttrans.fewshot.spec import Pattern, TaskSpec
 from prompttrans.fewshot.trie import MAX_NODES
@@ -23,6 +26,7 @@ class EpisodeKind(BaseModel, frozen=True, extra="forbid"):
     mode: Literal["classify", "generate"]
     pattern: Pattern
     queries: PositiveInt  # for each support set
+    tasks: PositiveInt = 1  # support sets that share a pass, which a GPU needs to be busy
     steps: PositiveInt = 1  # in each turn
 
 
@@ -47,23 +51,37 @@ class EpisodeLoss(nn.Module):
         return (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
 
     def _classification(self, kind: EpisodeKind, rng: Random) -> Tensor:
-        episode = self.sampler.classification(rng, kind.queries)
-        spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
-        known = self.cache.lower(episode.task) if self.cache else None
-        most = self.translator.settings.max_blocks  # A context's gates learn how many blocks there are.
-        prompt = build_prompt(self.engine, spec, None if known else rng.randint(1 + most // 4, most), known)
-        texts = prompt.anchor_texts(spec) + [text for text, _ in episode.queries]
-        evidence = self.engine.evidence(self.engine.rows(prompt, texts, known))[prompt]
-        return _readout_loss(self.engine, spec, episode, evidence, self.word_loss)
+        engine, drawn, rows = self.engine, [], []
+        for _ in range(kind.tasks):
+            episode = self.sampler.classification(rng, kind.queries)
+            spec = TaskSpec(examples=tuple(episode.support), mode="classify", pattern=kind.pattern)
+            known = self.cache.lower(episode.task) if self.cache else None
+            most = self.translator.settings.max_blocks  # A context's gates learn how many blocks there are.
+            prompt = build_prompt(engine, spec, None if known else rng.randint(1 + most // 4, most), known)
+            rows += engine.rows(
+                prompt, prompt.anchor_texts(spec) + [text for text, _ in episode.queries], known
+            )
+            drawn.append((spec, episode, prompt))
+        evidence = engine.evidence(rows)
+        losses = [
+            _readout_loss(engine, spec, own, evidence[prompt], self.word_loss) for spec, own, prompt in drawn
+        ]
+        return torch.stack(losses).mean()
 
     def _generation(self, kind: EpisodeKind, rng: Random) -> Tensor:
-        episode = self.sampler.generation(rng, kind.queries)
-        prompt = build_prompt(
-            self.engine, TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
-        )
-        inputs = self.engine.tokenize([text for text, _ in episode.queries], EXAMPLE_TOKENS, exact=True)
-        targets = self.engine.tokenize_outputs([output for _, output in episode.queries], EXAMPLE_TOKENS)
-        return self.engine.loss([Row(prompt, ids) for ids in inputs], targets)
+        engine, specs, texts, outputs = self.engine, [], [], []
+        for _ in range(kind.tasks):
+            episode = self.sampler.generation(rng, kind.queries)
+            spec = TaskSpec(examples=tuple(episode.support), mode="generate", pattern=kind.pattern)
+            spec, frame = unframed(engine, spec)
+            specs.append(spec)
+            for text, output in islice(cycle(episode.queries), kind.queries):
+                texts.append(text)
+                outputs.append(frame.strip(output))
+        context, cues = generation_context(engine, specs)
+        inputs = engine.tokenize(texts, EXAMPLE_TOKENS, exact=True)
+        rows = [cues[index // kind.queries].around(ids) for index, ids in enumerate(inputs)]
+        return engine.loss(context, rows, engine.tokenize_outputs(outputs, EXAMPLE_TOKENS))
 
 
 class CheapLoss(nn.Module):

@@ -1,4 +1,4 @@
-"""Meta-training a translator: a cheap stage on cached states, then one through the frozen backbone."""
+"""Meta-training a translator: distillation and a cheap stage on cached states, then through the backbone."""
 
 import hashlib
 import json
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from prompttrans.data.corpus import read_corpus
 from prompttrans.data.episodes import EpisodeSampler, EpisodeSettings
+from prompttrans.data.sentences import split_sentences
+from prompttrans.data.t5.text import TextCorpus
 from prompttrans.errors import InputError
 from prompttrans.fewshot.engine import Engine
 from prompttrans.fewshot.settings import TranslatorSettings
@@ -21,12 +23,15 @@ from prompttrans.fewshot.translator_file import FILE_NAME, TranslatorFile, save_
 from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.projection import Precision, PrecisionName
 from prompttrans.t5.tokenizer import Tokenizer
+from prompttrans.training.distil import DistilLoss, DistilStage
 from prompttrans.training.episode_loss import CheapLoss, EpisodeKind, EpisodeLoss
 from prompttrans.training.loop import LoopSettings, StepReport, start_accelerator, train
 from prompttrans.training.run_folder import CHECKPOINT, RunFolder
 from prompttrans.training.state_cache import StateCache
 
 logger = logging.getLogger(__name__)
+
+_PROSE_SENTENCES = 1_000_000  # are kept in memory, at most
 
 
 class Rates(BaseModel, frozen=True, extra="forbid"):
@@ -57,15 +62,19 @@ class MetatrainRecipe(BaseModel, frozen=True, extra="forbid"):
     rates: Rates
     mix: list[EpisodeKind] = Field(min_length=1)  # Steps take these in turn.
     episodes: EpisodeSettings = EpisodeSettings()
+    distil: DistilStage | None = None  # of the embedder, if there is one
     cheap: CheapStage | None = None
     precision: PrecisionName = "auto"  # of the backbone
     word_loss: NonNegativeFloat = 0.0  # weight of the label words' own cross-entropy, beside the readout's
     exclude: list[str] = []  # tasks never to train on
+    exclude_too: list[str] = []  # for a recipe that extends one with such a list
 
     @model_validator(mode="after")
-    def _cheap_needs_late(self) -> Self:
+    def _stages_have_their_parts(self) -> Self:
         if self.cheap and not self.translator.late:
             raise ValueError("the cheap stage needs translator.late")
+        if self.translator.embedder_width and not self.translator.late:
+            raise ValueError("an embedder needs translator.late")
         return self
 
 
@@ -95,20 +104,24 @@ def metatrain(
     device: str = "auto",
     on_step: Callable[[StepReport], object] | None = None,
     start: str | None = None,
+    text: Path | None = None,
 ) -> None:
     """Train, or go on training, in `output`, which is a usable model from its first checkpoint on.
 
     `start` names a translator whose weights replace the initial ones wherever name and shape agree.
+    `text` is unlabelled prose, for distillation and for deriving tasks.
     """
     if (output / FILE_NAME).exists() and not (output / CHECKPOINT).exists():
         raise InputError(f"{output} holds a translator but no run to resume. Choose a new folder.")
     accelerator = start_accelerator(device)
     precision = Precision.choose(recipe.precision, accelerator.device)
-    corpus = read_corpus(data)
-    if absent := sorted(set(recipe.exclude) - corpus.keys()):
+    corpus, excluded = read_corpus(data), {*recipe.exclude, *recipe.exclude_too}
+    if absent := sorted(excluded - corpus.keys()):
         logger.warning("The recipe excludes tasks that %s lacks. Check their spelling: %s.", data, absent)
-    tasks = [corpus[name] for name in corpus if name not in recipe.exclude]
-    sampler = EpisodeSampler(tasks, recipe.episodes)
+    tasks = [corpus[name] for name in corpus if name not in excluded]
+    lines = TextCorpus(text).lines() if text else ()
+    prose = split_sentences(lines, recipe.episodes.max_words, _PROSE_SENTENCES)
+    sampler = EpisodeSampler(tasks, recipe.episodes, prose)
 
     backbone, origin = Checkpoint(recipe.translator.backbone), TranslatorFile.find(start) if start else None
     fingerprint = backbone.fingerprint()
@@ -117,7 +130,7 @@ def metatrain(
     engine = initial_engine(recipe, backbone, precision, origin)
     # Without defaults, so that a setting added by a later release does not orphan older runs.
     inputs = [recipe.model_dump(exclude_defaults=True), fingerprint, sampler.classes, sampler.pairs]
-    inputs += [sampler.weights, *([origin.fingerprint] if origin else [])]
+    inputs += [sampler.weights, *([origin.fingerprint] if origin else []), *prose]
     identity = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
     run = RunFolder(output, identity)
 
@@ -126,12 +139,26 @@ def metatrain(
         cache = StateCache(
             engine, sampler.classes, output / "states", f"{fingerprint} {precision} {late.layers}"
         )
-    if (stage := recipe.cheap) and cache and sampler.classes and not run.checkpoint.exists():
-        logger.info("The cheap stage comes first. It reads each task as it meets it.")
-        large = EpisodeSampler(tasks, stage.episodes(recipe.episodes))
-        cheap = CheapLoss(engine, large, stage.queries, cache)
-        optimizer = build_optimizer(cheap, recipe.rates)
-        train(accelerator, cheap, optimizer, stage.loop, RunFolder(output / "cheap", identity), lambda: None)
+
+    def prepare(
+        name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, loop: LoopSettings
+    ) -> None:
+        train(accelerator, objective, optimizer, loop, RunFolder(output / name, identity), lambda: None)
+
+    if cache and sampler.classes and not run.checkpoint.exists():
+        if (distil := recipe.distil) and engine.translator.embedder:
+            logger.info("Distillation comes first. It reads %d texts before its first step.", distil.texts)
+            pupil = DistilLoss(engine, sampler, distil, cache)
+            optimizer = torch.optim.AdamW(pupil.parameters(), distil.rate, weight_decay=distil.weight_decay)
+            prepare("distil", pupil, optimizer, distil.loop)
+            del pupil  # Its states can fill a GPU.
+            accelerator.free_memory()
+        if stage := recipe.cheap:
+            logger.info("The cheap stage reads each task as it meets it.")
+            cheap = CheapLoss(
+                engine, EpisodeSampler(tasks, stage.episodes(recipe.episodes)), stage.queries, cache
+            )
+            prepare("cheap", cheap, build_optimizer(cheap, recipe.rates), stage.loop)
     train(
         accelerator,
         EpisodeLoss(engine, sampler, recipe.mix, recipe.word_loss, cache),

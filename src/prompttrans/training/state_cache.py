@@ -13,12 +13,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from prompttrans.errors import InputError
-from prompttrans.fewshot.batching import length_batches
+from prompttrans.fewshot.batching import BATCH_TOKENS, length_batches
 from prompttrans.fewshot.engine import Engine, Known, Prompt, Row
 from prompttrans.fewshot.labels import spoken
 from prompttrans.fewshot.prompting import build_prompt
 from prompttrans.fewshot.spec import TaskSpec
 from prompttrans.storage import atomic_path
+from prompttrans.t5.workers import pass_budget
 
 
 class StateCache:
@@ -50,15 +51,33 @@ class StateCache:
         """Each text as it leaves the layers in which the cue does not read it."""
         texts = [text for own in self.tasks[task].values() for text in own]
         return self._cached(
-            task, "lower", texts, lambda: _in_passes(self._frozen.lower_states, self._rows(task, texts))
+            task, "lower", texts, lambda: self._in_passes(self._frozen.lower_states, self._rows(task, texts))
         )
 
     def final(self, task: str) -> Mapping[str, Tensor]:
         """For each text and label name, the decoder's states at the trie's nodes, and then the encoder's."""
         texts = [*self.lower(task), *map(spoken, self.tasks[task])]
         return self._cached(
-            task, "final", texts, lambda: _in_passes(self._look, self._rows(task, texts, self.lower(task)))
+            task,
+            "final",
+            texts,
+            lambda: self._in_passes(self._look, self._rows(task, texts, self.lower(task))),
         )
+
+    def text_states(self, rows: Sequence[Row]) -> list[Tensor]:
+        """The final states of each row's own tokens. They are not kept."""
+
+        def read(batch: Sequence[Row]) -> list[Tensor]:
+            found = zip(batch, self._frozen.read(batch, fold=True)[0], strict=True)
+            return [states[len(row.prompt.cue.before) :][: len(row.ids)] for row, states in found]
+
+        return self._in_passes(read, rows)
+
+    def _in_passes(self, read: Callable[[Sequence[Row]], list[Tensor]], rows: Sequence[Row]) -> list[Tensor]:
+        found: dict[int, Tensor] = {}
+        for batch in length_batches(list(map(len, rows)), pass_budget(BATCH_TOKENS, self._frozen.t5.device)):
+            found.update(zip(batch, read([rows[index] for index in batch]), strict=True))
+        return [found[index] for index in range(len(rows))]
 
     def _rows(self, task: str, texts: list[str], known: Known | None = None) -> list[Row]:
         return self._frozen.rows(self.prompt(task), texts, known)
@@ -91,10 +110,3 @@ class StateCache:
         self.folder.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
             save_file({"states": torch.cat(states).to(self._frozen.t5.dtype), "lengths": lengths}, temporary)
-
-
-def _in_passes(read: Callable[[Sequence[Row]], list[Tensor]], rows: Sequence[Row]) -> list[Tensor]:
-    found: dict[int, Tensor] = {}
-    for batch in length_batches(list(map(len, rows))):
-        found.update(zip(batch, read([rows[index] for index in batch]), strict=True))
-    return [found[index] for index in range(len(rows))]

@@ -1,0 +1,55 @@
+"""Deep prompts, and several tasks in one training pass."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from prompttrans import PromptTrans, TaskSpec
+from prompttrans.fewshot.deep import DeepTranslator
+from prompttrans.fewshot.prompting import build_prompt, generation_context
+
+TASKS = [
+    [("my card", "card"), ("a parcel is not my order", "order"), ("login", "password")],
+    [("refund the money", "a refund")],
+]
+QUERIES = [
+    [("money", "card"), ("the order is shipping", "order or not")],
+    [("a", "a"), ("my login", "login")],
+]
+
+
+def test_untrained_it_is_the_plain_encoder(tiny_model):
+    torch.manual_seed(0)
+    t5, x = tiny_model.engine.t5, torch.randn(2, 9, 64)
+    mask = torch.arange(9) >= torch.tensor([[0], [4]])
+    states, cache = DeepTranslator(t5.config, length=3, rank=4).requires_grad_(False)(t5, x, mask)
+    plain = []
+    assert_close(states[1:, 4:], t5.encoder(x[1:, 4:], t5.encoder.bias(mask[1:, None, 4:]), cache=plain))
+    assert_close([layer.values[:, 1:, 4:] for layer in cache], [layer.values for layer in plain])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "deep"), [("joint", None), ("compiled", None), ("compiled", {"rank": 4})], ids=str
+)
+def test_tasks_that_share_a_pass_have_the_loss_of_each_alone(
+    tmp_path, tiny_backbone_dir, make_translator, pattern, deep
+):
+    engine = PromptTrans.load(make_translator(tmp_path, tiny_backbone_dir, deep=deep), "fp32").engine
+    for weight in engine.translator.parameters():
+        weight += torch.randn_like(weight) / 10
+    specs = [TaskSpec.build(examples, mode="generate", pattern=pattern) for examples in TASKS]
+    inputs, targets = ([engine.tokenize([pair[i] for pair in own], 99) for own in QUERIES] for i in (0, 1))
+
+    alone = []
+    for spec, own, answers in zip(specs, inputs, targets, strict=True):
+        prompt = build_prompt(engine, spec)
+        alone.append(engine.loss(prompt.context, list(map(prompt.cue.around, own)), answers))
+    context, cues = generation_context(engine, specs)
+    rows = [cue.around(ids) for cue, own in zip(cues, inputs, strict=True) for ids in own]
+    assert_close(engine.loss(context, rows, targets[0] + targets[1]), sum(alone) / 2)
+    assert abs(alone[0] - alone[1]) > 0.01
+
+
+def test_a_row_carries_no_example(tiny_model):
+    cues = [tiny_model.compile(examples, mode="generate").solver.prompt.cue for examples in TASKS]
+    assert cues[0] == cues[1]
