@@ -63,6 +63,7 @@ class ReplayWriter:
 
 
 def _recorded(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    step()  # Libraries may not set a kernel up while they are recorded. A repeated step changes nothing.
     graph = torch.cuda.CUDAGraph()
     with _capturing, torch.cuda.graph(graph, capture_error_mode="thread_local"):
         result = step()

@@ -65,7 +65,7 @@ class DistilLoss(nn.Module):
         texts = varied_texts(rng, self.sampler.sentences, words, self.stage.texts, avoid=labelled)
         rng.shuffle(texts)
         with torch.no_grad(), torch.autocast(engine.t5.device.type, enabled=False):
-            targets = _fit_width(self._teach(texts), engine.t5.config.d_model, rng)
+            targets = fit_width(self._teach(texts), engine.t5.config.d_model, rng)
             ids, states, lengths = self._read(texts, rng)
         return _Lessons(ids, states, lengths.cumsum(0) - lengths, lengths, targets)
 
@@ -95,7 +95,7 @@ class DistilLoss(nn.Module):
         return ids, states, ids.new_tensor([len(row.ids) for rows in chunks for row in rows])
 
 
-def _fit_width(embeddings: Tensor, width: int, rng: Random) -> Tensor:
+def fit_width(embeddings: Tensor, width: int, rng: Random) -> Tensor:
     """Centred unit vectors with the same cosines, as nearly as `width` allows.
 
     The main axes are turned at random, or the readout's scaling of each feature would whiten them.
