@@ -88,12 +88,17 @@ def test_control_tokens_in_text_stay_text(tmp_path, tokenizer):
 
 def test_memory_does_not_grow_with_the_corpus(tmp_path, tokenizer, monkeypatch):
     monkeypatch.setattr("prompttrans.data.t5.tokens._CHUNK_CHARACTERS", 4000)
-    peaks = []
-    for lines in (1000, 10_000):
-        source = corpus(tmp_path / str(lines), "a.txt", b"my card is the order to refund the money\n" * lines)
-        assert tokenizer.fingerprint
+    line = b"my card is the order to refund the money\n"
+
+    def peak(lines, attempt):
+        source = corpus(tmp_path / f"{lines}-{attempt}", "a.txt", line * lines)
         tracemalloc.start()
-        TokenFile(source, tokenizer, tmp_path / "cache").draw(4, 32, True, np.random.default_rng(0))
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
-    assert peaks[1] < 1.3 * peaks[0]
+        try:
+            TokenFile(source, tokenizer, source.path / "cache").draw(4, 32, True, np.random.default_rng(0))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The trace covers the whole process: an import, or a rebuilt table of Python's own, can land in any run.
+    small, large = (min(peak(lines, attempt) for attempt in range(3)) for lines in (1000, 11_000))
+    assert large - small < 10_000 * len(line) / 5  # Even packed ids take twice that.
