@@ -23,6 +23,7 @@ def examples(data, name="labelled.csv", **options):
         ("text,label,Body,team\nno,no,It is late,ship\n", {"text": ["body"], "label": "Team"}),
         ("text,label\nIt is late,ship\n", {"preferred_text": ["body"]}),
         ("text,label\nIt is late,ship\nNo label, \n,no text\n", {}),
+        ("text,label\nIt is late,ship\n\ufeffText,label\n", {}),
     ],
 )
 def test_clear_columns(data, options):

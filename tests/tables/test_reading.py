@@ -9,11 +9,13 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from prompttrans.errors import InputError
 from prompttrans.tables import Format, ReadOptions, open_table, records
+from prompttrans.tables.source import BLOCK
 
 CASES = Path(__file__).parents[1] / "cases"
 ROWS = [{"id": "001", "text": "Café, naïve – “late”"}, {"id": "002", "text": "NA"}]
@@ -41,6 +43,20 @@ def workbook(fill):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 def test_encodings(encoding):
     assert read(CLEAN.encode(encoding)) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp932", "gb18030"])
+@pytest.mark.parametrize("shift", ["", "a"])
+def test_a_file_longer_than_the_encodings_sample(encoding, shift):
+    text = "这是我的订单，还没有收到退款。" if encoding == "gb18030" else "荷物がまだ届いていません。"
+    data = f"text\n{shift}" + f"{text}\n" * 3000
+    assert read(data.encode(encoding))[-1] == {"text": text}
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_a_first_accent_across_the_edge_of_a_block(blocks):
+    text = "a" * (blocks * BLOCK - 1) + "é"
+    assert read(text, "rows.txt") == [{"text": text}]
 
 
 def test_only_a_guessed_encoding_is_announced(caplog):
@@ -173,6 +189,13 @@ def test_xlsx_cells_are_read_as_they_are_shown():
     assert read(workbook(fill), "rows.xlsx") == [expected | {"count": 10, "column 6": "stray"}]
 
 
+@pytest.mark.parametrize("inline", [False, True])
+def test_xlsx_text_that_looks_like_an_escape(inline):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"constant_memory": inline}) as book:
+        book.add_worksheet().write_column(0, 0, ["text", "img_x1200_a.png\rnext"])
+    assert read(file.getvalue(), "rows.xlsx") == [{"text": "img_x1200_a.png\rnext"}]
+
+
 def test_xlsx_sheets():
     def fill(book):
         for title in ("Hidden", "March", "April"):
@@ -220,6 +243,8 @@ def test_a_named_pipe(tmp_path):
         ("a.jsonl", '{"text": "a"}\n{"text": "b"', "a.jsonl, line 2: .* not valid JSON"),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "a.json, line 2: .* not valid JSON"),
         ("a.json", '[["a"]]', "expecting a row such as"),
+        ("a.json", '{"id": {"0": 1, "1": 2}, "text": {"0": "a", "1": "b"}}', "a.json holds columns"),
+        ("a.json", '{"text": ["a", "b"]}', "a.json holds columns"),
         ("a.xlsx", CLEAN, "a.xlsx is not a readable xlsx"),
         ("a.parquet", CLEAN, "a.parquet is not readable Parquet"),
         ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),

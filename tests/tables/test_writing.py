@@ -143,6 +143,12 @@ def test_parquet_columns_get_one_type_from_all_rows():
     assert table.to_pylist()[-1] == {"a": 2, "b": 0.5, "c": "x", "d": "[1]"}
 
 
+def test_parquet_rounds_no_long_integer():
+    data = b'{"ids": 9007199254740993, "mixed": 9007199254740993}\n{"ids": 1, "mixed": 0.5}'
+    table = pq.read_table(converted(io.BytesIO(data), "in.jsonl", Format.PARQUET))
+    assert table.to_pydict() == {"ids": [9007199254740993, 1], "mixed": ["9007199254740993", "0.5"]}
+
+
 def test_plain_lines_hold_one_column_a_line():
     rows = [{"id": "1", "text": "two\nlines"}, {"id": "2", "text": ""}]
     assert written(rows, Format.TXT, Layout(LAYOUT.columns, line="text")).read() == b"two lines\n\n"

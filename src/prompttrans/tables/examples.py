@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from prompttrans.errors import InputError
 from prompttrans.tables.columns import choose_label, choose_text, require_column, text_of
-from prompttrans.tables.table import Row, Table, as_text, is_blank
+from prompttrans.tables.table import Row, Table, as_text, is_blank, plain_name
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +21,14 @@ class Examples:
     label_separator: str = "|"
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
-        unlabelled = textless = 0
+        unlabelled = textless = headers = 0
         for row in self.table.rows():
             if not (label := label_of(row, self.label_column, self.label_separator)):
                 unlabelled += 1
             elif not (text := text_of(row, self.text_columns)):
                 textless += 1
+            elif self._is_header(row):
+                headers += 1
             else:
                 yield text, label
         name = self.table.name
@@ -36,6 +38,15 @@ class Examples:
             )
         if textless:
             log.warning("%s: %d labelled rows have no text and are not examples.", name, textless)
+        if headers:
+            log.info("%s: %d rows repeat the header and are not examples.", name, headers)
+
+    def _is_header(self, row: Row) -> bool:
+        """A file that was appended whole brings its header, which would make a class named `label`."""
+        return all(
+            plain_name(as_text(row.get(column)).lstrip("\ufeff")) == plain_name(column)
+            for column in (self.label_column, *self.text_columns)
+        )
 
 
 def examples_in(

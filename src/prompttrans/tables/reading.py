@@ -78,16 +78,23 @@ def _surveyed(table: Table, path: Path) -> Table:
     return Table(table.name, columns, rows, size, fault)
 
 
+class _LongInt:
+    """The kind of an integer that an integer column holds, but a float column would round."""
+
+
 def _kind(cell: Any) -> type:
     """The type that holds the cell exactly in a typed column."""
     if isinstance(cell, Decimal):
         return float if Decimal(repr(float(cell))) == cell else object
-    return object if isinstance(cell, int) and abs(cell) >= 2**63 else type(cell)
+    if isinstance(cell, int) and abs(cell) > 2**53:
+        return _LongInt if abs(cell) < 2**63 else object
+    return type(cell)
 
 
 def _common(kinds: set[type]) -> type:
     if kinds == {int, float}:
         return float
+    kinds = {int if kind is _LongInt else kind for kind in kinds}
     return next(iter(kinds)) if len(kinds) == 1 else object
 
 

@@ -73,15 +73,20 @@ class _Cursor:
     def _unwrapped(self, document: Row) -> list[Row]:
         """The rows of a file that is one object. APIs answer `{"count": 2, "tickets": [{...}, {...}]}`."""
         options = self.source.options
+        if options.format is not Format.JSON:
+            return [document]
+        if document and all(map(_is_column, document.values())):
+            raise InputError(
+                f"{self.source.name} holds columns, not rows. Export a list of objects, as pandas does with "
+                'orient="records". If it is one row, name it .jsonl.'
+            )
         has_text = any(plain_name(name) == "text" or name in options.header for name in document)
         tables = [
             value
             for value in document.values()
             if isinstance(value, list) and value and all(isinstance(item, dict) for item in value)
         ]
-        return (
-            tables[0] if options.format is Format.JSON and len(tables) == 1 and not has_text else [document]
-        )
+        return tables[0] if len(tables) == 1 and not has_text else [document]
 
     def _peek(self) -> str:
         """Skip white space and return the next character, or nothing at the end."""
@@ -116,6 +121,13 @@ class _Cursor:
 
     def _too_deep(self) -> InputError:
         return InputError(f"{self._place()} nests more than {MAX_JSON_DEPTH} deep, the limit. Flatten it.")
+
+
+def _is_column(value: Any) -> bool:
+    """A list of cells, or cells by row number, which is what pandas exports by default."""
+    if isinstance(value, dict):
+        return bool(value) and all(key.isdigit() for key in value)
+    return isinstance(value, list) and not all(isinstance(item, dict) for item in value)
 
 
 def _deeper_than(depth: int, value: Any) -> bool:

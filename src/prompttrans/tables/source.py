@@ -51,11 +51,13 @@ class Source:
         import chardet
 
         with self.path.open("rb") as file:
-            blocks = iter(lambda: file.read(BLOCK) + file.readline(BLOCK), b"")
+            blocks = iter(partial(file.read, BLOCK), b"")
             # ASCII fits every encoding, and the first accent may come on the last line.
             sample = next(blocks, b"")
             if sample.isascii():
                 sample = next((block for block in blocks if not block.isascii()), sample)
+            # The block may end inside that accent. To stop at a line's end would cut a unit of UTF-32.
+            sample += file.read(1024)
         found = chardet.detect(sample, include_encodings=ENCODINGS)["encoding"] or "utf-8"
         if not found.lower().startswith(("ascii", "utf")):
             log.info(

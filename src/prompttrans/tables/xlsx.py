@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import re
 import shutil
 import warnings
 import zipfile
@@ -28,12 +29,14 @@ MAX_ROWS = 1_048_575
 MAX_CHARS = 32_767
 _DIGITS = 15
 _FIRST_YEAR = 1901  # It takes 1900 for a leap year, and has no dates before it.
+# How a workbook spells what XML cannot hold. openpyxl drops the guard from text such as `img_x1200_a`,
+# so escapes of ordinary characters are taken for text.
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 
 
 def read(source: Source) -> Table:
     import openpyxl
     from openpyxl.styles.numbers import is_datetime
-    from openpyxl.utils.escape import unescape
 
     packed = source.path.read_bytes()
     with _reading(source):
@@ -51,7 +54,7 @@ def read(source: Source) -> Table:
     def as_typed(cell: Any) -> Any:
         match cell.value:
             case str(text):
-                return unescape(text)
+                return _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
             case int(number) if number >= 0 and len(zeros := cell.number_format) > 1 and not zeros.strip("0"):
                 return str(number).zfill(len(zeros))  # An id or postcode shown as 007.
             case datetime() as moment if (
