@@ -51,7 +51,13 @@ def test_what_was_acknowledged_survives_kill_9(serve, tiny_model_dir, tmp_path, 
 def test_letting_others_in_needs_a_good_key(refusal):
     assert "PROMPTTRANS_API_KEY" in refusal("--host", "0.0.0.0")
     assert "PROMPTTRANS_API_KEY" in refusal("--allow-host", "labels.example")
+    assert "PROMPTTRANS_API_KEY" in refusal("--allow-host", "2001:db8::1")
     assert "16 or more" in refusal("--api-key", "short")
+
+
+@pytest.mark.parametrize("name", ["labels.example:8000", "https://labels.example", "*"])
+def test_a_host_name_that_no_request_could_have_is_refused(refusal, name):
+    assert "bare" in refusal("--allow-host", name)
 
 
 def test_a_port_in_use_is_refused(refusal):

@@ -47,9 +47,11 @@ def test_a_task_is_listed_read_replaced_and_deleted(client, body, pairs, tiny_mo
     assert [answer.status_code for answer in gone] == [404] * 3
 
 
-def test_an_added_example_relabels_its_text(client, task_url, pairs, tiny_model):
-    client.post(f"{task_url}/examples", json={"examples": [{"text": pairs[0][0], "label": "account"}]})
-    assert predicted(client, task_url) == expected(tiny_model.compile([(pairs[0][0], "account"), *pairs[1:]]))
+@pytest.mark.parametrize("text", ["refund my money", "Refund my money "])
+def test_an_added_example_relabels_its_text(client, task_url, pairs, tiny_model, text):
+    added = client.post(f"{task_url}/examples", json={"examples": [{"text": text, "label": "account"}]})
+    assert added.json()["example_count"] == 4
+    assert predicted(client, task_url) == expected(tiny_model.compile([(text, "account"), *pairs[1:]]))
 
 
 def test_examples_added_at_once_are_all_kept(client, task_url):

@@ -1,12 +1,21 @@
 """`prompttrans serve`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, get_app_dir
+from typer import BadParameter, Option, get_app_dir
 
 from prompttrans.cli import options
 from prompttrans.service.settings import Settings
+
+
+def _bare_names(names: list[str] | None) -> list[str] | None:
+    """Anything but a name or an IPv6 address would match no request."""
+    for name in names or ():
+        if not re.fullmatch(r"[\w.-]+|(?:[0-9a-fA-F]*:){2}[0-9a-fA-F:.]*", name):
+            raise BadParameter(f"Give {name!r} as a bare name, such as labels.example.com, with no port.")
+    return names
 
 
 def serve(
@@ -19,7 +28,10 @@ def serve(
         str | None, Option(envvar="PROMPTTRANS_API_KEY", help="Prefer the variable: others can see options.")
     ] = None,
     allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A name that clients reach the server by. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="NAME", help="A name that clients reach the server by. Repeatable.", callback=_bare_names
+        ),
     ] = None,
     model: options.Model = "base",
     precision: options.Precision = "auto",

@@ -10,6 +10,7 @@ from prompttrans.fewshot.spec import MAX_CLASSES, MAX_EXAMPLES, TaskSpec
 from prompttrans.service.settings import MAX_ROWS
 from prompttrans.service.store import SheetSummary, TaskSummary
 from prompttrans.tables import as_text
+from prompttrans.tables.table import plain_name
 
 # JSON can hold half of a surrogate pair, such as a cut emoji. It is read as it is in a file.
 _ENCODABLE = BeforeValidator(lambda value: as_text(value) if isinstance(value, str) else value)
@@ -34,8 +35,9 @@ class Examples(_Request, frozen=True):
     )
 
     def added_to(self, spec: TaskSpec) -> TaskSpec:
-        texts = {example.text for example in self.examples}
-        kept = [(text, label) for text, label in spec.examples if text not in texts]
+        key = str if spec.mode == "generate" else plain_name  # as `TaskSpec.build` tells repeats
+        texts = {key(example.text) for example in self.examples}
+        kept = [(text, label) for text, label in spec.examples if key(text) not in texts]
         added = [(example.text, example.label) for example in self.examples]
         return TaskSpec.build(kept + added, **spec.model_dump(exclude={"examples", "context"}))
 
