@@ -130,6 +130,7 @@ def test_several_files(run):
         ("predict rows.csv --examples examples-plain.csv --mode generate --top-k 2", "--top-k ranks labels"),
         ("predict rows.csv --examples examples-plain.csv --ray auto", "not streams"),
         ("predict rows.csv --examples examples-plain.csv -o examples-plain.csv", "would replace the input"),
+        (f"predict rows.csv --examples examples-plain.csv -o {'a' * 300}.csv", "Check the path"),
         ("predict rows.csv", "Pass --examples"),
         ("predict examples-plain.csv", "nothing to predict"),
         ("predict rows.csv --task rows.csv", "rows.csv"),
@@ -141,6 +142,14 @@ def test_bad_input_exits_2_before_the_model_loads(run, line, message):
     result = run(line, "--model", "never-loaded", model=False, code=2)
     assert message in result.err
     assert not result.out
+
+
+def test_a_bad_first_file_does_not_keep_the_rest_from_ray(run, monkeypatch):
+    sent = []
+    monkeypatch.setattr("prompttrans.cli.predict._run_on_ray", lambda jobs, *_: sent.extend(jobs))
+    Path("empty.csv").touch()
+    run("predict empty.csv rows.csv --examples examples-plain.csv -o out --ray auto")
+    assert [job.input.name for job in sent] == ["empty.csv", "rows.csv"]
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):

@@ -1,5 +1,6 @@
 """The `prompttrans` command. Commands import heavy libraries only as they run, so `--help` is instant."""
 
+import errno
 import logging
 import sys
 from collections.abc import Sequence
@@ -78,6 +79,16 @@ def main(args: Sequence[str] | None = None) -> None:
         app(args, prog_name="prompttrans")
     except InputError as error:
         log.error("Error: %s", error)
+        sys.exit(2)
+    except OSError as error:
+        if not error.filename and error.errno != errno.ENOSPC:
+            raise
+        place = error.filename or "the disk"
+        log.error(
+            "Error: cannot use %s: %s. Check the path, its permissions and the room left.",
+            place,
+            error.strerror,
+        )
         sys.exit(2)
     except ModuleNotFoundError as error:
         library = (error.name or "").partition(".")[0]

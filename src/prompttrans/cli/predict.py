@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -77,7 +77,8 @@ def predict(
     if ray and (not output or not all(job.input.is_file() for job in jobs)):
         raise InputError("Ray's workers read and write files, not streams. Name the input files, and -o.")
 
-    with open_table(jobs[0].input, reading) as first:
+    with ExitStack() as files:
+        opened = None  # Only a partly labelled sheet is read here: on Ray, a bad file must not stop the rest.
         if task:
             source = asked.compiled(task, examples, model, precision, device)
         elif examples:
@@ -89,14 +90,15 @@ def predict(
             source = TaskSource(spec, model or "base", precision, device)
             jobs = [replace(job, text=asked.text_of_rows(spec)) for job in jobs]
         else:
-            spec, label_column = asked.from_sheet(first, len(jobs))
+            opened = files.enter_context(open_table(jobs[0].input, reading))
+            spec, label_column = asked.from_sheet(opened, len(jobs))
             source = TaskSource(spec, model or "base", precision, device)
             jobs = [replace(jobs[0], label=label_column)]
         try:
             if ray:
                 _run_on_ray(jobs, source, ray, ray_cpus)
             else:
-                _run_here(jobs, source, first)
+                _run_here(jobs, source, opened)
         except KeyboardInterrupt:
             if output:
                 log.warning("Stopped. The finished rows are kept, and the same command goes on from them.")
@@ -134,13 +136,14 @@ def compile_task(
     log.info("Compiled %d examples into %s.", len(spec.examples), output)
 
 
-def _run_here(jobs: list["Job"], source: "TaskSource", first: Table) -> None:
+def _run_here(jobs: list["Job"], source: "TaskSource", opened: Table | None) -> None:
+    """`opened` is the only job's table, if it was read already: a pipe cannot be opened twice."""
     from prompttrans.jobs import local
     from prompttrans.jobs.labelling import Labelling
 
     task = None
     for job in jobs:
-        with nullcontext(first) if job is jobs[0] else open_table(job.input, job.reading) as table:
+        with nullcontext(opened) if opened else open_table(job.input, job.reading) as table:
             labelling = Labelling(job, table, source.spec)
             task = task or load_task(source)  # Only now, so that a wrong column is reported at once.
             with progress_bar(table.name, table.size) as advance:
