@@ -31,10 +31,11 @@ def guess_mode(examples: Collection[tuple[str, str]], label_separator: str) -> t
     if extracted:
         return "generate", len(lone) >= 8
     if any(len(cell) > 1 for cell in cells):
-        records = len({len(cell) for cell in cells}) == 1 and len({tuple(cell) for cell in cells}) == len(
-            cells
-        )
-        return "generate" if records or novelty > 0.4 else "multilabel", not 0.2 < novelty < 0.8
+        same_width = len({len(cell) for cell in cells}) == 1
+        records = same_width and len(set(map(tuple, cells))) == len(cells)
+        if records or novelty > 0.4:
+            return "generate", novelty >= 0.8
+        return "multilabel", novelty <= 0.2
     if novelty <= 0.4:
         return "classify", novelty <= 0.2
     # A short list of examples may well show most classes once.
