@@ -74,6 +74,15 @@ def test_a_study_that_would_mix_things_up_is_refused(text, data, tmp_path, setti
         Ablation(check_settings(settings, AblateRecipe, "recipe"), text, data, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("given", "message"), [("test.tsv", "scored on its training"), ("", "no train rows")]
+)
+def test_a_study_needs_separate_training_rows(text, tmp_path, pretraining, given, message):
+    (tmp_path / "test.tsv").write_text("my card\tcard\n")
+    with pytest.raises(InputError, match=message):
+        Ablation(AblateRecipe(pretrain=pretraining), text, tmp_path / given, tmp_path / "study")
+
+
 def test_no_score_outlives_the_rows_it_was_trained_on(pretraining, text, data, tmp_path):
     data = shutil.copytree(data, tmp_path / "data")
     recipe = AblateRecipe(

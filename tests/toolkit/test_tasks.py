@@ -113,7 +113,10 @@ def test_fields_and_crossfit_text_give_the_same_pair(tmp_path):
     write(tmp_path / "b/glue-mnli/train.tsv", "premise: A: b. [SEP] hypothesis: C.\tcontradiction\n")
     write(tmp_path / "c/glue-mnli/train.csv", "premise,hypothesis,label\nA: b.,C.,2\n")
     write(tmp_path / "a/wmt-en_de/train.jsonl", [{"translation": {"en": "Yes.", "de": "Ja."}}])
-    for folder in "abc":
+    text = "premise: A: b. [SEP] hypothesis: C."
+    write(tmp_path / "d/glue-mnli/train.jsonl", [{"input": text, "output": "contradiction"}])
+    write(tmp_path / "e/glue-mnli/train.csv", f"Text,Label\n{text},contradiction\n")
+    for folder in "abcde":
         task = find_tasks([], tmp_path / folder)[0]
         assert list(task.training_pairs()) == [("mnli hypothesis: C. premise: A: b.", "contradiction")]
     assert list(find_tasks([], tmp_path / "a")[1].training_pairs()) == [
@@ -134,6 +137,23 @@ def test_targets_are_one_line_of_text(name, row, target):
     assert FORMATS[name].convert(row).targets == (target,)
 
 
+@pytest.mark.parametrize(
+    ("name", "row", "text", "target"),
+    [
+        ("xsum", {"document": "Long.", "summary": "Short.", "id": "1"}, "summarize: Long.", "Short."),
+        (
+            "boolq",
+            {"question": "Q", "passage": "P", "answer": False},
+            "boolq passage: P question: Q",
+            "False",
+        ),
+    ],
+)
+def test_a_borrowed_format_reads_the_data_sets_own_fields(tmp_path, name, row, text, target):
+    (task,) = find_tasks([], write(tmp_path / f"{name}.jsonl", [row]))
+    assert list(task.training_pairs()) == [(text, target)]
+
+
 def test_record_trains_on_every_answer_and_wsc_on_true_referents(tmp_path):
     write(tmp_path / "superglue-record/train.jsonl", [ROW])
     write(tmp_path / "superglue-wsc/train.jsonl", [ROW, ROW | {"label": 0, "span1_text": "Bo"}])
@@ -150,6 +170,7 @@ def test_record_trains_on_every_answer_and_wsc_on_true_referents(tmp_path):
         ("own.tsv", "input\ttarget\nmy card\t007\n"),
         ("own.tsv", "my card\t007\n"),
         ("own.jsonl", [{"source": "my  card", "target": ["007", "7"]}]),
+        ("own.csv", "source,text,label\nemail,my card,007\n"),
     ],
 )
 def test_a_users_own_file_is_a_task(tmp_path, name, content):
@@ -176,18 +197,19 @@ def test_a_datasets_source_never_scores_the_rows_that_choose(tmp_path, monkeypat
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
     for split, count in (("train", 20), ("validation", 3), ("test", 4)):
-        write(
-            tmp_path / f"set/{split}.jsonl", [{"sentence": f"{split} {n}", "label": 1} for n in range(count)]
-        )
+        for folder, label in (("set", 1), ("hidden", -1 if split == "test" else 1)):
+            rows = [{"sentence": f"{split} {n}", "label": label} for n in range(count)]
+            write(tmp_path / f"{folder}/{split}.jsonl", rows)
 
-    def splits(**settings):
-        (task,) = find_tasks([TaskSettings(dataset=str(tmp_path / "set"), **settings)], None)
+    def splits(folder="set", **settings):
+        (task,) = find_tasks([TaskSettings(dataset=str(tmp_path / folder), **settings)], None)
         return [
             Counter(pair.input.split()[-2] for pair in task.read(own)) for own in ("train", "dev", "test")
         ]
 
     assert splits(name="glue-sst2") == [{"train": 18}, {"train": 2}, {"validation": 3}]
     assert splits(name="own", input="sentence") == [{"train": 20}, {"validation": 3}, {"test": 4}]
+    assert splits("hidden", name="own", input="sentence") == splits(name="glue-sst2")
 
 
 def test_a_partial_average_says_so():

@@ -214,16 +214,24 @@ FORMATS: dict[str, Format] = {
     "trivia_qa": _closed_book(("mandarjoshi/trivia_qa", "rc.nocontext")),
     "web_questions": _closed_book(("stanfordnlp/web_questions", None), public_test=True),
 }
-# Other tasks that are written in one of these formats.
+
+
+def _like(name: str, **fields: str) -> Format:
+    """The format of `name`, for a data set that has its own names for some `fields`."""
+    known = FORMATS[name]
+
+    def convert(row: Row) -> Pair:
+        return known.convert({**row, **{field: row[own] for field, own in fields.items() if own in row}})
+
+    return replace(known, convert=convert, source=None)
+
+
 FORMATS |= {
-    name: replace(FORMATS[like], source=None)
-    for name, like in {
-        "boolq": "superglue-boolq",
-        "squad-with_context": "squad",
-        "squad-no_context": "nq_open",
-        "multi30k-en_de": "wmt-en_de",
-        "xsum": "cnn_dailymail",
-    }.items()
+    "boolq": _like("superglue-boolq", label="answer"),
+    "squad-with_context": _like("squad"),
+    "squad-no_context": _like("nq_open"),
+    "multi30k-en_de": _like("wmt-en_de"),
+    "xsum": _like("cnn_dailymail", article="document", highlights="summary"),
 }
 
 BENCHMARKS: dict[str, list[str]] = {

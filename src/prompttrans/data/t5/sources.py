@@ -8,8 +8,8 @@ from prompttrans.data.task_files import LINE_FORMATS, TABLE_FORMATS, Item, read_
 from prompttrans.errors import InputError
 from prompttrans.tables import open_table
 
-TEXT_ONLY = {"input", "targets"}  # the fields of a row that is already text
 _MOST_HELD_OUT = 2000
+_HIDDEN = -1  # stands in `datasets` for a label that is not published
 
 
 def split_file(folder: Path, split: str) -> Path | None:
@@ -48,7 +48,8 @@ def dataset_rows(name: str, subset: str | None, public_test: bool, split: str) -
             f"Cannot load the data set {name} ({error}). Check its name, or give --data."
         ) from error
     validation = [own for own in splits if own.startswith("validation")]
-    tested = ["test"] if public_test and "test" in splits else validation
+    answered = public_test and any(row.get("label") != _HIDDEN for row in splits.get("test", ()))
+    tested = ["test"] if answered else validation
     held_out = (
         0 if validation and tested != validation else min(len(splits.get("train", ())) // 10, _MOST_HELD_OUT)
     )

@@ -17,7 +17,7 @@ from prompttrans.data.metrics import METRICS
 from prompttrans.data.t5 import metrics
 from prompttrans.data.t5.formats import BENCHMARKS, FORMATS, Format, Row
 from prompttrans.data.t5.metrics import Pair
-from prompttrans.data.t5.sources import TEXT_ONLY, dataset_rows, file_rows, item_rows, split_file
+from prompttrans.data.t5.sources import dataset_rows, file_rows, item_rows, split_file
 from prompttrans.errors import InputError
 from prompttrans.tables.table import as_text, plain_name
 
@@ -25,7 +25,8 @@ _METRICS = {"exact": metrics.exact, "SQuAD": metrics.squad, "BLEU": metrics.bleu
     name: metrics.crossfit(name) for name in METRICS
 }
 _SPLITS = "train", "dev", "test"
-_INPUTS, _TARGETS = ("input", "inputs", "source", "text"), ("target", "targets", "output", "label")
+# The first that a row has. Beside a `text`, a `source` says where that came from.
+_INPUTS, _TARGETS = ("input", "inputs", "text", "source"), ("target", "targets", "output", "label")
 
 
 class TaskSettings(BaseModel, frozen=True, extra="forbid"):
@@ -179,41 +180,45 @@ def _from_files(settings: TaskSettings, path: Path | None, entry: CorpusTask | N
         return file_rows(file) if (file := split_file(path, split)) else []
 
     if known := _talks_format(settings):
-        first = next((row for split in ("test", "train") for row in rows(split)), {})
-        if set(first) != TEXT_ONLY:
+        first = next((row for split in ("test", "train", "dev") for row in rows(split)), {})
+        columns = set(map(plain_name, first))
+        if "input" not in columns and columns != {"text", "label"}:  # WSC's own fields include those two.
             return Task(settings, known, rows, True)
         if known.pattern:  # The others' CrossFit text has lost some of their fields.
-            return Task(settings, replace(known, convert=partial(_from_text, known)), rows, True)
+            return Task(settings, replace(known, convert=partial(_from_text, known, settings)), rows, True)
     if entry and not settings.metric:  # Stated, so that a stored score knows its metric.
         settings = settings.model_copy(update={"metric": entry.metric})
     return Task(settings, _own_format(settings), rows, False)
 
 
-def _from_text(known: Format, row: Row) -> Pair:
-    if not (match := re.fullmatch(known.pattern or "", row["input"], re.DOTALL)):
+def _from_text(known: Format, settings: TaskSettings, row: Row) -> Pair:
+    pair = _own_pair(settings, row)
+    if not (match := re.fullmatch(known.pattern or "", pair.input, re.DOTALL)):
         raise ValueError(
             "its input is not in CrossFit's form for this task. Rename the task to take it as it is"
         )
-    return known.convert(match.groupdict() | {"label": row["targets"][0], "answers": row["targets"]})
+    return known.convert(match.groupdict() | {"label": pair.targets[0], "answers": list(pair.targets)})
 
 
 def _own_format(settings: TaskSettings) -> Format:
-    def cell(row: Row, named: str | None, usual: Sequence[str]) -> Any:
-        columns = {plain_name(column): value for column, value in row.items()}
+    if (metric := settings.metric or "exact") not in _METRICS:
+        raise InputError(f"{settings.name}: there is no metric {metric}. Use one of {', '.join(_METRICS)}.")
+    return Format(partial(_own_pair, settings), [_METRICS[metric]])
+
+
+def _own_pair(settings: TaskSettings, row: Row) -> Pair:
+    columns = {plain_name(column): value for column, value in row.items()}
+
+    def cell(named: str | None, usual: Sequence[str]) -> Any:
         for name in [plain_name(named)] if named else usual:
             if name in columns:
                 return columns[name]
         raise ValueError(f"it has no column {named or usual[0]}, only {', '.join(row)}")
 
-    def convert(row: Row) -> Pair:
-        text, target = as_text(cell(row, settings.input, _INPUTS)), cell(row, settings.target, _TARGETS)
-        targets = tuple(
-            filter(None, (as_text(own).strip() for own in (target if isinstance(target, list) else [target])))
-        )
-        if not text.strip() or not targets:
-            raise ValueError("its input or its target is empty. Fill it in, or delete the row")
-        return Pair(text, targets)
-
-    if (metric := settings.metric or "exact") not in _METRICS:
-        raise InputError(f"{settings.name}: there is no metric {metric}. Use one of {', '.join(_METRICS)}.")
-    return Format(convert, [_METRICS[metric]])
+    text, target = as_text(cell(settings.input, _INPUTS)), cell(settings.target, _TARGETS)
+    targets = tuple(
+        filter(None, (as_text(own).strip() for own in (target if isinstance(target, list) else [target])))
+    )
+    if not text.strip() or not targets:
+        raise ValueError("its input or its target is empty. Fill it in, or delete the row")
+    return Pair(text, targets)

@@ -164,6 +164,11 @@ class Ablation:
 
 
 def _find_benchmarks(recipe: AblateRecipe, data: Path | None) -> dict[str, list[Task]]:
+    if data and data.is_file():
+        raise InputError(
+            f"{data} is one file, so each model would be scored on its training rows. "
+            "Give a folder with train, dev and test files."
+        )
     columns = {column: find_tasks(wanted, data) for column, wanted in recipe.benchmarks.items()} or {
         task.name: [task] for task in find_tasks([], data)[: recipe.finetune.max_tasks]
     }
@@ -174,7 +179,8 @@ def _find_benchmarks(recipe: AblateRecipe, data: Path | None) -> dict[str, list[
             raise InputError(
                 f"{task.name} has different settings in two benchmarks. Give it the same in both."
             )
-        if next(task.read("test"), None) is None:
-            raise InputError(f"{task.name} has no test rows. Add them, or leave the task out.")
+        for split in ("train", "test"):
+            if next(task.read(split), None) is None:
+                raise InputError(f"{task.name} has no {split} rows. Add them, or leave the task out.")
     named = {task.name: task for task in told_apart(list(distinct.values()))}
     return {column: [named[task.name] for task in tasks] for column, tasks in columns.items()}
