@@ -288,7 +288,7 @@ def test_the_compiled_row_trains_on_the_partitions_training_tasks_only(folder, t
         metatrain, "EpisodeSampler", lambda tasks, *rest: seen.extend(tasks) or sampler(tasks, *rest)
     )
     (tiny := tmp_path / "tiny.toml").write_text(
-        'extends = "smoke"\ntranslator.late.layers = 1\ncheap.loop.steps = 1'
+        'extends = "smoke"\ntranslator.late.layers = 1\ncheap.loop.steps = 1\nexclude_too = ["a"]'
     )
     recipe = edited(folder, tmp_path, "off-the-shelf = {}", f'compiled = {{ recipe = "{tiny}", steps = 2 }}')
     assert run(folder, tmp_path, "--method=compiled", recipe=recipe) == 0

@@ -57,6 +57,7 @@ class Backbone:
         t5, lengths = self.t5, [len(context) + len(ids) + 1 for ids in queries]
         mask = t5.positions(max(lengths)) < torch.tensor(lengths, device=t5.device)[:, None]
         rows: dict[int, Tensor] = {}
+        # `encode` pads every row to the longest, and makes one pass in training or on a GPU.
         for batch in length_batches(lengths):
             words = t5.embed(pad([[*queries[index], EOS] for index in batch], t5.device))
             inputs = torch.cat([context.expand(len(batch), -1, -1), words], 1)

@@ -26,7 +26,7 @@ class Compiled(Method, frozen=True):
     def recipe_content(self) -> dict[str, Any]:
         """Stored with the scores, so that they are not taken for those of an edited recipe."""
         recipe = read_recipe(self.recipe, "metatrain", MetatrainRecipe)
-        return recipe.model_dump(exclude={"exclude"}, exclude_defaults=True)
+        return recipe.model_dump(exclude={"exclude", "exclude_too"}, exclude_defaults=True)
 
     def prepare(self, bench: Workbench) -> Solver:
         recipe, device = self._partition_recipe(bench), bench.accelerator.device
