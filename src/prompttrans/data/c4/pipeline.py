@@ -53,6 +53,8 @@ def _lock(plan: Plan) -> Iterator[None]:
     plan.work.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(plan.work / "lock", timeout=0)) as database:
         try:
+            # A journal would be cleared as a stale work file, which Windows refuses while it is open.
+            database.execute("PRAGMA journal_mode = OFF")
             database.execute("BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
