@@ -147,6 +147,13 @@ def compare_language(pages: list[str]) -> bool:
     return not differences
 
 
+def measure_command(*arguments: str | Path) -> tuple[float, float]:
+    """The CPU seconds of `prompttrans` with these arguments, and its peak memory in MB."""
+    command = [sys.executable, "-m", "prompttrans.cli.main", *arguments]
+    seconds, memory = map(float, subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split())
+    return seconds, memory
+
+
 def run_command(pages: Iterator[str], size: int) -> tuple[float, float]:
     """Seconds, and peak memory in MB. All pages are in one file, which is the worst case for memory."""
     with TemporaryDirectory() as scratch:
@@ -154,10 +161,7 @@ def run_command(pages: Iterator[str], size: int) -> tuple[float, float]:
         with source.open("w") as file:
             for number, text in enumerate(islice(pages, size)):
                 print(json.dumps({"url": f"https://example.org/{number}", "text": text}), file=file)
-        command = [sys.executable, "-m", "prompttrans.cli.main", "t5", "clean", source, "-o", output]
-        seconds, memory = map(
-            float, subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split()
-        )
+        seconds, memory = measure_command("t5", "clean", source, "-o", output)
         kept = json.loads((output / "report.json").read_text())["pages"]["train"]
         print(f"| {size:,} | {source.stat().st_size / 1e6:.0f} | {kept:,} | {seconds:.1f} | {memory:.0f} |")
     return seconds, memory

@@ -6,13 +6,11 @@ python benchmarks/generate_speed.py --data TASKS
 from statistics import fmean
 
 import ctranslate
-import torch
-import transformers
+from t5_scores import Peer
 from timing import distinct_rows, examples_in_all, parser_for, print_header, print_row, rates
 
 from prompttrans import PromptTrans
 from prompttrans.data.corpus import read_corpus
-from prompttrans.t5.checkpoint import Checkpoint
 from prompttrans.t5.text_model import Decoding, TextModel
 
 STEPS = 64
@@ -34,30 +32,13 @@ def from_examples(tasks, rounds):
         print_row(task.name, *rates(contestants | {"peer": (peer, rows[:16])}, rounds).values())
 
 
-def through_transformers(backbone):
-    folder = Checkpoint(backbone).folder
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-
-    @torch.inference_mode()
-    def predict(rows):
-        order, outputs = sorted(rows, key=len), []
-        for start in range(0, len(rows), 32):
-            inputs = tokenizer(order[start : start + 32], padding=True, return_tensors="pt")
-            outputs += tokenizer.batch_decode(
-                model.generate(**inputs, max_new_tokens=STEPS), skip_special_tokens=True
-            )
-        return list(map(dict(zip(order, outputs, strict=True)).get, rows))
-
-    return predict
-
-
 def bare(backbone, task, rounds):
-    model, plain = TextModel([backbone], device="cpu"), through_transformers(backbone)
+    model, peer = TextModel([backbone], device="cpu"), Peer(backbone, 32)
+    decoding = Decoding(output_tokens=STEPS)
     rows = [f"translate English to German: {row}" for row in distinct_rows(task, 256)]
     systems = {
-        "`t5 generate`": lambda rows: model.generate(rows, Decoding(output_tokens=STEPS)),
-        "`transformers`": plain,
+        "`t5 generate`": lambda rows: model.generate(rows, decoding),
+        "`transformers`": lambda rows: peer.generate(rows, decoding),
         "CTranslate2": ctranslate.fastest(backbone, rows[:128], (32, 64), STEPS),
     }
 

@@ -8,6 +8,7 @@ Its clean-up of spaces is off: T5 has none, and it would undo the spacing of SQu
 
 import sys
 
+import torch
 import transformers
 from timing import parser_for
 
@@ -17,25 +18,30 @@ from prompttrans.t5.text_model import Decoding, TextModel
 from prompttrans.training.t5.scoring import write_outputs
 
 TASKS = ["glue-sst2", "glue-mrpc", "glue-rte", "squad-with_context", "multi30k-en_de"]
-PEER_ROWS = 16
 
 
-def peer(model, tokenizer, texts, decoding, output_tokens):
-    order, outputs = sorted(set(texts), key=len), {}
-    for start in range(0, len(order), PEER_ROWS):
-        batch = order[start : start + PEER_ROWS]
-        inputs = tokenizer(
-            batch, padding=True, truncation=True, max_length=decoding.input_tokens, return_tensors="pt"
-        )
-        ids = model.generate(**inputs, max_new_tokens=output_tokens or decoding.output_tokens)
-        outputs.update(
-            zip(
-                batch,
-                tokenizer.batch_decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False),
-                strict=True,
+class Peer:
+    """`transformers` in place of a `TextModel`, with greedy decoding."""
+
+    def __init__(self, backbone, batch_rows):
+        folder, self.batch_rows = Checkpoint(backbone).folder, batch_rows
+        self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    @torch.inference_mode()
+    def generate(self, texts, decoding, on_progress=None):
+        order, outputs = sorted(dict.fromkeys(texts), key=len), {}
+        for start in range(0, len(order), self.batch_rows):
+            batch = order[start : start + self.batch_rows]
+            inputs = self.tokenizer(
+                batch, padding=True, truncation=True, max_length=decoding.input_tokens, return_tensors="pt"
             )
-        )
-    return [outputs[text].strip() for text in texts]
+            ids = self.model.generate(**inputs, max_new_tokens=decoding.output_tokens)
+            found = self.tokenizer.batch_decode(
+                ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            )
+            outputs.update(zip(batch, found, strict=True))
+        return [outputs[text] for text in texts]
 
 
 def main():
@@ -45,17 +51,12 @@ def main():
     parser.add_argument("--rows", type=int, default=200)
     args = parser.parse_args()
 
-    folder, decoding, agreed = Checkpoint(args.model).folder, Decoding(), True
-    ours = TextModel([folder], "fp32", "cpu")
-    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    ours, agreed = TextModel([args.model], "fp32", "cpu"), True
+    theirs = Peer(args.model, 16)
     print("task\tmetric\tours\ttransformers\tsame outputs")
     for task in find_tasks([TaskSettings(name=name) for name in args.tasks], args.data):
         pairs = task.sample("test", args.rows)
-        outputs = (
-            write_outputs(ours, task, pairs, decoding),
-            peer(theirs, tokenizer, [pair.input for pair in pairs], decoding, task.format.output_tokens),
-        )
+        outputs = [write_outputs(model, task, pairs, Decoding()) for model in (ours, theirs)]
         same = sum(own == other for own, other in zip(*outputs, strict=True))
         own, other = (task.format.score(side, pairs)[1] for side in outputs)
         agreed &= own == other

@@ -6,14 +6,13 @@ A tiny model is the hardest case for the share, because its steps are the shorte
 """
 
 import argparse
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import get_args
+
+from cleaning import measure_command
 
 from prompttrans.data.t5.mixing import Mixture
 from prompttrans.data.t5.objectives import Objective
@@ -73,13 +72,9 @@ def growth(text, folder):
         for copy in range(copies):
             for file in TextCorpus(text).files:
                 shutil.copyfile(file, corpus / f"{copy}-{file.name}")
-        command = [sys.executable, "-m", "prompttrans.cli.main", "t5", "pretrain", recipe, "--text", corpus]
-        process = subprocess.Popen([*command, "-o", folder / f"run-{copies}"], stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit("The command failed.")
+        run = folder / f"run-{copies}"
+        seconds, peak = measure_command("t5", "pretrain", recipe, "--text", corpus, "-o", run)
         size = sum(file.stat().st_size for file in corpus.iterdir()) / 1e6
-        seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
         print(f"{size:.1f} MB of text: {seconds:.1f} CPU seconds, peak {peak:.0f} MB", flush=True)
 
 
@@ -89,7 +84,6 @@ def main():
     parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        # First, since a child's peak is at least its parent's size at the fork.
         growth(args.text, Path(folder))
         batch_shares(args.text, Path(folder), time.process_time if args.cpu_time else time.perf_counter)
 
