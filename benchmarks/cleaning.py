@@ -10,7 +10,6 @@ a difference from a peer is unexplained. Needs Linux or macOS.
 import argparse
 import json
 import random
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -22,6 +21,7 @@ from tempfile import TemporaryDirectory
 import langdetect
 from datatrove.data import Document
 from datatrove.pipeline.filters.c4_filters import C4QualityFilter
+from timing import run_command
 
 from prompttrans.data.c4.counts import Outcome
 from prompttrans.data.c4.language import MIN_PROBABILITY, is_english
@@ -43,14 +43,6 @@ NOTICES = {
     "Write the name as {name} in the template.": 0.02,
     f"The picture is {'QUJD' * 300} in this encoding.": 0.01,
 }
-
-# A process inherits the peak memory of the one that starts it, so a small one stands between.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, capture_output=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
-"""
 
 
 def draw_pages(prose: list[str], rows: list[str]) -> Iterator[str]:
@@ -147,21 +139,14 @@ def compare_language(pages: list[str]) -> bool:
     return not differences
 
 
-def measure_command(*arguments: str | Path) -> tuple[float, float]:
-    """The CPU seconds of `prompttrans` with these arguments, and its peak memory in MB."""
-    command = [sys.executable, "-m", "prompttrans.cli.main", *arguments]
-    seconds, memory = map(float, subprocess.check_output([sys.executable, "-c", MEASURE, *command]).split())
-    return seconds, memory
-
-
-def run_command(pages: Iterator[str], size: int) -> tuple[float, float]:
+def clean_corpus(pages: Iterator[str], size: int) -> tuple[float, float]:
     """Seconds, and peak memory in MB. All pages are in one file, which is the worst case for memory."""
     with TemporaryDirectory() as scratch:
         source, output = Path(scratch, "pages.jsonl"), Path(scratch, "clean")
         with source.open("w") as file:
             for number, text in enumerate(islice(pages, size)):
                 print(json.dumps({"url": f"https://example.org/{number}", "text": text}), file=file)
-        seconds, memory = measure_command("t5", "clean", source, "-o", output)
+        _, seconds, memory = run_command("t5", "clean", source, "-o", output)
         kept = json.loads((output / "report.json").read_text())["pages"]["train"]
         print(f"| {size:,} | {source.stat().st_size / 1e6:.0f} | {kept:,} | {seconds:.1f} | {memory:.0f} |")
     return seconds, memory
@@ -186,7 +171,7 @@ def main() -> None:
     met &= compare_language(list(filter(None, map(our_rules, pages))))
 
     print("| Whole command: pages | MB | Kept | Seconds | Peak MB |\n|---|---|---|---|---|")
-    runs = [run_command(draw_pages(prose, rows), size) for size in (args.corpus, 10 * args.corpus)]
+    runs = [clean_corpus(draw_pages(prose, rows), size) for size in (args.corpus, 10 * args.corpus)]
     slower, larger = (big / small for small, big in zip(*runs, strict=True))
     print(f"\nTime grew {slower:.2f} times (target {TIME_GROWTH}).")
     print(f"Memory grew {larger:.3f} times (target {MEMORY_GROWTH}).")

@@ -51,7 +51,8 @@ def real_job(folder: Path, count: int, model: str) -> tuple[float, float]:
     """Seconds, and peak memory in MB."""
     write_tickets(folder / "rows.csv", count)
     options = ["--examples", DEMO / "examples.csv", "--model", model, "-o", folder / "out.csv"]
-    return run_command("predict", folder / "rows.csv", *options)
+    cost = run_command("predict", folder / "rows.csv", *options)
+    return cost.seconds, cost.peak_mib
 
 
 @dataclass

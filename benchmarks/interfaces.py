@@ -109,13 +109,12 @@ def start_up():
     }
     print_header("A new process", "Seconds")
     for title, arguments in starts.items():
-        print_row(title, statistics.median(run_python(*arguments)[0] for _ in range(3)))
+        print_row(title, statistics.median(run_python(*arguments).seconds for _ in range(3)))
 
 
 def main():
     chosen = cases(read_corpus(parser_for(__doc__).parse_args().data))
     start_up()
-    # Before this process loads a model, which would count towards its children's peaks.
     with TemporaryDirectory() as folder:
         commands = [through_command(case, Path(folder)) for case in chosen]
 
@@ -129,7 +128,7 @@ def main():
         "Feature", "Task", "Examples", "Rows", "Python", "scikit-learn", "HTTP", "Command", "Its peak MB"
     )
     with serving("base") as server:
-        for case, (seconds, peak) in zip(chosen, commands, strict=True):
+        for case, (seconds, _, peak) in zip(chosen, commands, strict=True):
             everywhere = case.feature in ("compile", "predict")
             print_row(
                 case.mode if case.feature == "predict" else case.feature,

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import get_args
 
-from cleaning import measure_command
+from timing import run_command
 
 from prompttrans.data.t5.mixing import Mixture
 from prompttrans.data.t5.objectives import Objective
@@ -73,7 +73,7 @@ def growth(text, folder):
             for file in TextCorpus(text).files:
                 shutil.copyfile(file, corpus / f"{copy}-{file.name}")
         run = folder / f"run-{copies}"
-        seconds, peak = measure_command("t5", "pretrain", recipe, "--text", corpus, "-o", run)
+        _, seconds, peak = run_command("t5", "pretrain", recipe, "--text", corpus, "-o", run)
         size = sum(file.stat().st_size for file in corpus.iterdir()) / 1e6
         print(f"{size:.1f} MB of text: {seconds:.1f} CPU seconds, peak {peak:.0f} MB", flush=True)
 

@@ -1,13 +1,30 @@
-"""Clocks that the speed benchmarks share."""
+"""Clocks and meters that the speed benchmarks share."""
 
 import argparse
-import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from prompttrans.data.sampling import draw_examples
+
+# A process inherits the peak memory of the one that starts it, so a small one stands between.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, capture_output=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
 
 
 def parser_for(description):
@@ -45,14 +62,9 @@ def rates(contestants, rounds):
 
 
 def run_python(*arguments):
-    """Seconds, and peak memory in MB, which is at least this process's own. Needs Linux or macOS."""
-    command = [sys.executable, *map(str, arguments)]
-    silent = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-    child = os.posix_spawn(sys.executable, command, os.environ, file_actions=silent)
-    seconds, (_, status, usage) = timed(os.wait4, child, 0)
-    if status:
-        sys.exit(f"This failed: {' '.join(command)}")
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    """Needs Linux or macOS."""
+    command = [sys.executable, "-c", METER, sys.executable, *map(str, arguments)]
+    return Cost(*map(float, subprocess.check_output(command).split()))
 
 
 def run_command(*arguments):

@@ -31,6 +31,13 @@ def test_a_translator_with_a_late_cue_loads():
     assert (translator.settings.late.layers, float(translator.classes.log_strength)) == (1, -0.5)
 
 
+def test_a_translator_with_deep_prompts_and_an_embedder_loads():
+    backbone = T5Config(d_model=64, d_ff=128, d_kv=16, heads=4, gated=True, encoder_layers=2)
+    translator = TranslatorFile.find(STORED.with_name("3")).build(backbone)
+    assert translator.deep.weights["down"].shape == (2, 64, 4)
+    assert translator.embedder.importance.shape == (16, 1)
+
+
 def test_a_checkpoint_resumes():
     model = torch.nn.Linear(1, 1)
     optimizer = torch.optim.AdamW(model.parameters())

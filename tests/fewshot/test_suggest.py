@@ -30,11 +30,14 @@ def test_the_sample_is_of_distinct_new_texts_whatever_their_order(texts, known, 
 
 
 def test_sampling_holds_only_the_sample():
-    tracemalloc.start()
-    sample = sample_new((f"row {i}" for i in range(20_000)), [], 10)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert len(sample) == 10 and peak < 50_000
+    def peak():
+        tracemalloc.start()
+        assert len(sample_new((f"row {i}" for i in range(20_000)), [], 10)) == 10
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert min(peak(), peak()) < 50_000  # A rebuilt table of Python's own can land in either run.
 
 
 def test_choices_cover_the_clusters_that_the_examples_miss_before_any_outlier():

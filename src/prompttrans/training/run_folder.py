@@ -53,7 +53,7 @@ class RunFolder:
         try:
             state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
-            raise InputError(f"{self.checkpoint} is damaged. Delete it to start the run again.") from error
+            raise InputError(f"{self.checkpoint} is damaged. Start again in a new folder.") from error
         if state["format"] > FORMAT:
             raise InputError(f"{self.checkpoint} was written by a newer prompttrans. Upgrade to resume it.")
         if state["identity"] != self.identity:
