@@ -146,13 +146,11 @@ def metatrain(
         train(accelerator, objective, optimizer, loop, RunFolder(output / name, identity), lambda: None)
 
     if cache and sampler.classes and not run.checkpoint.exists():
-        if (distil := recipe.distil) and engine.translator.embedder:
+        if (distil := recipe.distil) and (embedder := engine.translator.embedder):
             logger.info("Distillation comes first. It reads %d texts before its first step.", distil.texts)
-            pupil = DistilLoss(engine, sampler, distil, cache)
-            optimizer = torch.optim.AdamW(pupil.parameters(), distil.rate, weight_decay=distil.weight_decay)
-            prepare("distil", pupil, optimizer, distil.loop)
-            del pupil  # Its states can fill a GPU.
-            accelerator.free_memory()
+            adam = torch.optim.AdamW(embedder.parameters(), distil.rate, weight_decay=distil.weight_decay)
+            prepare("distil", DistilLoss(engine, sampler, distil, cache), adam, distil.loop)
+            accelerator.free_memory()  # Those texts' states can fill a GPU.
         if stage := recipe.cheap:
             logger.info("The cheap stage reads each task as it meets it.")
             cheap = CheapLoss(
