@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.testing import assert_close
 
@@ -177,6 +178,25 @@ def test_a_run_starts_from_another_translators_weights(run, late_recipe, data, t
     assert_close(weights(tmp_path)["translator.joint_prompt"], weights(run)["translator.joint_prompt"])
     with pytest.raises(InputError, match="another backbone"):
         metatrain(late_recipe, data, tmp_path / "other", "cpu", start="base")
+
+
+def test_only_the_parts_to_retrain_change_and_they_start_from_nothing(
+    run, recipe, late_recipe, data, tmp_path
+):
+    def retrain(parts, mix):
+        rates = recipe.rates.model_copy(update={"scalars": 0.0})
+        own = late_recipe.model_copy(update={"retrain": parts, "rates": rates, "mix": mix})
+        metatrain(own, data, tmp_path / parts[0], "cpu", start=str(run))
+        return weights(tmp_path / parts[0])
+
+    before, after = load_file(run / "translator.safetensors"), retrain(["generate"], recipe.mix[2:])
+    changed = {name for name in before if not torch.equal(before[name].float(), after[f"translator.{name}"])}
+    assert {name.partition(".")[0] for name in changed} == {"generate"}
+    assert after["translator.generate.encoder_gate.head"].unique().tolist() == [-3]
+    with pytest.raises(InputError, match="retrain names depe"):
+        retrain(["depe"], recipe.mix)
+    with pytest.raises(InputError, match="generate episodes in the joint pattern use no part"):
+        retrain(["pooler"], recipe.mix[1:2])
 
 
 def test_a_run_is_a_model(run, data, capsys):

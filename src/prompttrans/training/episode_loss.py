@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from prompttrans.data.episodes import Episode, EpisodeSampler
+from prompttrans.errors import InputError
 from prompttrans.fewshot.engine import EXAMPLE_TOKENS, Engine
 from prompttrans.fewshot.generator import unframed
 from prompttrans.fewshot.labels import spoken
@@ -48,7 +49,12 @@ class EpisodeLoss(nn.Module):
 
     def forward(self, step: int, rng: Random) -> Tensor:
         kind = self.turns[step % len(self.turns)]
-        return (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
+        loss = (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
+        if torch.is_grad_enabled() and not loss.requires_grad:
+            raise InputError(
+                f"The {kind.mode} episodes in the {kind.pattern} pattern use no part in `retrain`."
+            )
+        return loss
 
     def _classification(self, kind: EpisodeKind, rng: Random) -> Tensor:
         engine, drawn, rows = self.engine, [], []

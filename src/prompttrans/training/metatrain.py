@@ -66,6 +66,7 @@ class MetatrainRecipe(BaseModel, frozen=True, extra="forbid"):
     cheap: CheapStage | None = None
     precision: PrecisionName = "auto"  # of the backbone
     word_loss: NonNegativeFloat = 0.0  # weight of the label words' own cross-entropy, beside the readout's
+    retrain: list[str] = []  # parts of the translator, such as `deep`, that alone train, and from nothing
     exclude: list[str] = []  # tasks never to train on
     exclude_too: list[str] = []  # for a recipe that extends one with such a list
 
@@ -143,16 +144,16 @@ def metatrain(
     def prepare(
         name: str, objective: nn.Module, optimizer: torch.optim.Optimizer, loop: LoopSettings
     ) -> None:
-        train(accelerator, objective, optimizer, loop, RunFolder(output / name, identity), lambda: None)
+        if any(weight.requires_grad for weight in objective.parameters()):
+            logger.info("The %s stage comes first. It reads its texts before it trains on them.", name)
+            train(accelerator, objective, optimizer, loop, RunFolder(output / name, identity), lambda: None)
 
     if cache and sampler.classes and not run.checkpoint.exists():
         if (distil := recipe.distil) and (embedder := engine.translator.embedder):
-            logger.info("Distillation comes first. It reads %d texts before its first step.", distil.texts)
             adam = torch.optim.AdamW(embedder.parameters(), distil.rate, weight_decay=distil.weight_decay)
             prepare("distil", DistilLoss(engine, sampler, distil, cache), adam, distil.loop)
             accelerator.free_memory()  # Those texts' states can fill a GPU.
         if stage := recipe.cheap:
-            logger.info("The cheap stage reads each task as it meets it.")
             cheap = CheapLoss(
                 engine, EpisodeSampler(tasks, stage.episodes(recipe.episodes)), stage.queries, cache
             )
@@ -177,8 +178,17 @@ def initial_engine(
     if Path(settings.backbone).is_dir():  # The run must find it from any working directory.
         settings = settings.model_copy(update={"backbone": str(backbone.folder.resolve())})
     translator = Translator.untrained(settings, t5, tokenizer)
+    parts = {name: name.partition(".")[0] for name in translator.state_dict()}
+    if unknown := sorted(set(recipe.retrain) - set(parts.values())):
+        known = ", ".join(sorted(set(parts.values())))
+        raise InputError(f"retrain names {', '.join(unknown)}. This translator's parts are {known}.")
     if origin:
-        shapes = {name: tensor.shape for name, tensor in translator.state_dict().items()}
+        shapes = {
+            name: t.shape for name, t in translator.state_dict().items() if parts[name] not in recipe.retrain
+        }
         fitting = {name: t for name, t in origin.tensors.items() if shapes.get(name) == t.shape}
         translator.load_state_dict(fitting, strict=False)
+    if recipe.retrain:
+        for name, parameter in translator.named_parameters():
+            parameter.requires_grad_(parts[name] in recipe.retrain)
     return Engine(t5, tokenizer, translator)
