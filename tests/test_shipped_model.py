@@ -83,8 +83,8 @@ def test_the_demo_labels_every_ticket():
     assert labels["004103"] == "product question"
 
 
-@pytest.mark.parametrize("name", ["small", "base", "large"])
-def test_a_shipped_translator_is_small_and_follows_its_recipe(name):
+@pytest.mark.parametrize(("name", "recipe"), [("small", "small"), ("base", "base-deep"), ("large", "large")])
+def test_a_shipped_translator_is_small_and_follows_its_recipe(name, recipe):
     shipped = TranslatorFile.find(name)
     assert shipped.path.stat().st_size <= 13e6
-    assert shipped.header.settings == read_recipe(name, "metatrain", MetatrainRecipe).translator
+    assert shipped.header.settings == read_recipe(recipe, "metatrain", MetatrainRecipe).translator
