@@ -28,6 +28,17 @@ def test_untrained_it_is_the_plain_encoder(tiny_model):
     assert_close([layer.values[:, 1:, 4:] for layer in cache], [layer.values for layer in plain])
 
 
+@torch.no_grad()
+def test_rows_read_a_few_at_a_time_have_the_states_of_one_pass(tiny_model, monkeypatch):
+    engine = tiny_model.engine
+    prompt = build_prompt(engine, TaskSpec.build(TASKS[0], mode="generate"))
+    rows = engine.rows(prompt, ["the order is not shipping", "my card", "login", "refund my money"])
+    whole = engine.read(rows, fold=True)[0]
+    monkeypatch.setattr("prompttrans.fewshot.context.CACHED_SCORES", 1)
+    for row, one, other in zip(rows, whole, engine.read(rows, fold=True)[0], strict=True):
+        assert_close(one[: len(row)], other[: len(row)], atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("pattern", "deep"), [("joint", None), ("compiled", None), ("compiled", {"rank": 4})], ids=str
 )

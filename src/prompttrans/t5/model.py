@@ -17,10 +17,8 @@ from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
 
 ALL_LAYERS = slice(None)
-_CACHED_TOKENS, _CACHED_SCORES = (
-    2048,
-    1 << 19,
-)  # What a CPU's cache holds of a pass: tokens, and pairs of them.
+# What a CPU's cache holds of a pass: tokens, and pairs of them.
+_CACHED_TOKENS, CACHED_SCORES = 2048, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -175,7 +173,7 @@ class T5(nn.Module):
         positions = self.positions(mask.shape[1])
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
         length, predicting = mask.shape[1], mask.is_cpu and not torch.is_grad_enabled()
-        rows = max(1, min(_CACHED_TOKENS, _CACHED_SCORES // length) // length) if predicting else len(mask)
+        rows = max(1, min(_CACHED_TOKENS, CACHED_SCORES // length) // length) if predicting else len(mask)
         states = [
             self.encoder(x, bias + mask_bias(real)[:, None].to(self.dtype), mask=real, layers=layers)
             for x, real in zip(embeddings.split(rows), mask.split(rows), strict=True)
