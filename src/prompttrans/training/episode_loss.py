@@ -50,7 +50,7 @@ class EpisodeLoss(nn.Module):
     def forward(self, step: int, rng: Random) -> Tensor:
         kind = self.turns[step % len(self.turns)]
         loss = (self._classification if kind.mode == "classify" else self._generation)(kind, rng)
-        if torch.is_grad_enabled() and not loss.requires_grad:
+        if self.translator.training and torch.is_grad_enabled() and not loss.requires_grad:
             raise InputError(
                 f"The {kind.mode} episodes in the {kind.pattern} pattern use no part in `retrain`."
             )
