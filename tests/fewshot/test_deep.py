@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from prompttrans import PromptTrans, TaskSpec
+from prompttrans.fewshot.context import CompiledContext
 from prompttrans.fewshot.deep import DeepTranslator
 from prompttrans.fewshot.prompting import build_prompt, generation_context
 
@@ -34,7 +35,7 @@ def test_rows_read_a_few_at_a_time_have_the_states_of_one_pass(tiny_model, monke
     prompt = build_prompt(engine, TaskSpec.build(TASKS[0], mode="generate"))
     rows = engine.rows(prompt, ["the order is not shipping", "my card", "login", "refund my money"])
     whole = engine.read(rows, fold=True)[0]
-    monkeypatch.setattr("prompttrans.fewshot.context.CACHED_SCORES", 1)
+    monkeypatch.setattr("prompttrans.t5.runs._CACHED_SCORES", 1)
     for row, one, other in zip(rows, whole, engine.read(rows, fold=True)[0], strict=True):
         assert_close(one[: len(row)], other[: len(row)], atol=1e-4, rtol=1e-4)
 
@@ -64,3 +65,15 @@ def test_tasks_that_share_a_pass_have_the_loss_of_each_alone(
 def test_a_row_carries_no_example(tiny_model):
     cues = [tiny_model.compile(examples, mode="generate").solver.prompt.cue for examples in TASKS]
     assert cues[0] == cues[1]
+
+
+def test_a_context_is_copied_only_for_a_few_rows(tiny_model, monkeypatch):
+    copies, merge = [], CompiledContext.merge
+    monkeypatch.setattr(CompiledContext, "merge", staticmethod(lambda own: copies.extend(own) or merge(own)))
+    monkeypatch.setattr("prompttrans.fewshot.engine.worker_count", lambda device: 1)
+    tasks = [tiny_model.compile(TASKS[i % 2], mode="generate", pattern="compiled") for i in range(4)]
+    counts = zip(tasks, (9, 9, 1, 2), strict=True)
+    requests = [(task, "my card" + " a" * i) for task, count in counts for i in range(count)]
+    together = tiny_model.predict_many(requests)
+    assert len(copies) == 3
+    assert [answer.prediction for answer in together] == [t.predict([x])[0].prediction for t, x in requests]

@@ -121,3 +121,13 @@ def test_a_cancelled_request_costs_nothing_more(run, task, batches):
 
     run(scenario)
     assert batches[-2:] == [["card"], ["last"]]
+
+
+def test_compiled_generation_fills_larger_batches_than_joint(run, tiny_model, pairs, batches):
+    sizes = []
+    for pattern in ("joint", "compiled"):
+        task = tiny_model.compile(pairs, mode="generate", pattern=pattern)
+        run(lambda s, task=task: s.predict(task, ["card"] * 64), batch_rows=64)
+        sizes.append(len(batches[0]))
+        batches.clear()
+    assert sizes[0] < sizes[1]

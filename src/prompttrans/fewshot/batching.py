@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-BATCH_TOKENS = 1440  # Larger passes are no faster, and their activations fragment the heap.
+BATCH_TOKENS = 1152  # Larger passes are hardly faster, and their activations fragment the heap.
 _LEAST_SHARE = 128  # tokens that repay a pass of their own
 
 

@@ -19,7 +19,8 @@ from prompttrans.fewshot.deep import DeepTranslator
 from prompttrans.fewshot.layout import HEAD, Prefix
 from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.config import PAD
-from prompttrans.t5.model import CACHED_SCORES, T5, Memory
+from prompttrans.t5.model import T5, Memory
+from prompttrans.t5.runs import encode_in_runs
 
 NO_BLOCK = -2  # what a row hides when it is not one of the examples
 _PADDING = -3
@@ -132,23 +133,19 @@ class CompiledContext:
             (F.pad(_by_row(gate, len(rows), 1), (0, rows.shape[1])) + blind)[:, :, None]
             for gate in (self.encoder_gate, self.decoder_gate)
         )
-        # A decoder wants many rows a pass, and their scores against the context would overflow a CPU's cache.
-        size, width = len(rows), rows.shape[1]
-        if mask.is_cpu and len(self.owners) == 1 and not torch.is_grad_enabled():
-            size = max(1, CACHED_SCORES * len(rows) // (int(mask.sum()) * blind.shape[1]))
-        parts = zip(rows.split(size), mask.split(size), encoder_bias.split(size, 1), strict=True)
-        encoded = [self._encode_rows(t5, *part) for part in parts]
-        states = torch.cat([F.pad(own, (0, 0, 0, width - own.shape[1])) for own in encoded])
-        return states, Memory(t5.fold(states) if fold else t5.project(states), decoder_bias, self.decoder)
+        shared = self.owners.shape[1]
 
-    def _encode_rows(self, t5: T5, rows: Tensor, mask: Tensor, gate: Tensor) -> Tensor:
-        """Their states, only as far as the longest of them goes."""
-        width = int(mask.sum(1).max())
-        positions = t5.positions(width)
-        keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
-        bias = _by_row(t5.encoder.position_bias(positions, keys).to(t5.dtype), len(rows), 1)
-        bias = bias + gate[..., : keys.shape[1]].to(t5.dtype)
-        return t5.encoder(rows[:, :width], bias, context=self.encoder, mask=mask[:, :width])
+        def encode(run: slice, width: int) -> Tensor:
+            positions = t5.positions(width)
+            keys = torch.cat([self.positions, positions.expand(len(self.positions), -1)], 1)
+            bias = _by_row(t5.encoder.position_bias(positions, keys).to(t5.dtype), len(rows), 1)
+            bias = bias + encoder_bias[:, run, :, : shared + width].to(t5.dtype)
+            return t5.encoder(rows[run, :width], bias, context=self.encoder, mask=mask[run, :width])
+
+        # A context for each row cannot be split with the rows.
+        whole = len(self.owners) > 1
+        states = encode(slice(None), rows.shape[1]) if whole else encode_in_runs(encode, mask, shared)
+        return states, Memory(t5.fold(states) if fold else t5.project(states), decoder_bias, self.decoder)
 
 
 def _by_row(x: Tensor, rows: int, dim: int = 0) -> Tensor:

@@ -1,5 +1,6 @@
 """The backbone and a translator at work, on token ids. Prediction and meta-training both run this code."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from prompttrans.t5.workers import pass_budget, side_by_side, worker_count
 
 EXAMPLE_TOKENS, OUTPUT_TOKENS = 128, 256  # of an example's input and output, in the context
 _GENERATION_TOKENS = 8192  # Each decoder step streams all its weights, so more rows share one.
+_FEW_ROWS = 2  # of a compiled context, which do not repay a pass of their own
 
 Progress = Callable[[int], object]
 Known = Mapping[str, Tensor]  # texts' lower states, which meta-training has cached
@@ -101,9 +103,20 @@ class Engine:
 
     def _passes(self, rows: Sequence[Row], budget: int, extra: int = 0) -> Iterator[list[int]]:
         workers, budget = worker_count(self.t5.device), pass_budget(budget, self.t5.device)
-        for kind in (LateContext, CompiledContext, JointContext):
-            members = [index for index, row in enumerate(rows) if isinstance(row.prompt.context, kind)]
-            lengths = [len(rows[index]) + extra for index in members]
+        counts = Counter(row.prompt for row in rows)
+        groups: dict[object, dict[int, int]] = {}
+        for index, row in enumerate(rows):
+            context, length = row.prompt.context, len(row) + extra
+            group: object = type(context)
+            # Among other tasks, each row needs a copy of a compiled context: the encoder's and the decoder's.
+            if isinstance(context, CompiledContext) and len(counts) > 1:
+                if counts[row.prompt] > _FEW_ROWS:
+                    group = row.prompt
+                else:
+                    length += 2 * context.owners.shape[1]
+            groups.setdefault(group, {})[index] = length
+        for group_lengths in groups.values():
+            members, lengths = list(group_lengths), list(group_lengths.values())
             for batch in length_batches(lengths, budget, workers):
                 yield [members[index] for index in batch]
 

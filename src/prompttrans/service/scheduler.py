@@ -16,6 +16,7 @@ from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
+from prompttrans.fewshot.engine import Row
 from prompttrans.fewshot.model import CompiledTask, PromptTrans
 from prompttrans.fewshot.prediction import Prediction
 from prompttrans.fewshot.spec import TaskSpec
@@ -24,7 +25,7 @@ from prompttrans.service import metrics
 T = TypeVar("T")
 
 _CHARACTERS_A_TOKEN = 4
-_ROW_TOKENS = {"classify": 16, "multilabel": 16, "generate": 192}  # what a row costs besides its text
+_CUE_TOKENS, _ANSWER_TOKENS = 16, 32  # about what these cost an example or a row
 _BATCH_TOKENS = 2048  # bounds how long a new request waits
 _LARGE_TASK_TOKENS = 8 * _BATCH_TOKENS
 _PATIENCE = 0.05  # the share of a batch's time that its clients get to send their next rows
@@ -63,7 +64,7 @@ class Scheduler:
 
     async def run_beside(self, kind: str, spec: TaskSpec, work: Callable[[], T]) -> T:
         """Run work that grows with `spec`. It waits only for work of its own kind and size."""
-        large = sum(_tokens(spec, text) for text, _ in spec.examples) > _LARGE_TASK_TOKENS
+        large = sum(_CUE_TOKENS + _tokens(text) for text, _ in spec.examples) > _LARGE_TASK_TOKENS
         # PyTorch's Apple backend is not safe to call from two threads.
         start = self._model_thread.submit if self.model.precision.device.type == "mps" else in_own_thread
         async with self._lanes.setdefault((kind, large), asyncio.Semaphore(1 if large else 2)):
@@ -96,7 +97,7 @@ class Scheduler:
             if not request.result.done():
                 text = request.texts[request.taken]
                 batch.append((request, text))
-                tokens += _tokens(request.task.spec, text)
+                tokens += _row_tokens(request.task, text)
                 request.taken += 1
                 if request.taken < len(request.texts):
                     self._waiting.append(request)
@@ -146,5 +147,9 @@ def in_own_thread(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def _tokens(spec: TaskSpec, text: str) -> int:
-    return _ROW_TOKENS[spec.mode] + len(text) // _CHARACTERS_A_TOKEN
+def _tokens(text: str) -> int:
+    return len(text) // _CHARACTERS_A_TOKEN
+
+
+def _row_tokens(task: CompiledTask, text: str) -> int:
+    return len(Row(task.solver.prompt, [])) + _tokens(text) + _ANSWER_TOKENS * (task.spec.mode == "generate")

@@ -15,10 +15,9 @@ from prompttrans.t5.dropout import dropout
 from prompttrans.t5.layers import CrossAttention, FeedForward, Norm, SelfAttention
 from prompttrans.t5.packing import Packing
 from prompttrans.t5.projection import Projection
+from prompttrans.t5.runs import encode_in_runs
 
 ALL_LAYERS = slice(None)
-# What a CPU's cache holds of a pass: tokens, and pairs of them.
-_CACHED_TOKENS, CACHED_SCORES = 2048, 1 << 19
 
 
 @dataclass(frozen=True)
@@ -172,13 +171,13 @@ class T5(nn.Module):
         """Everything sees everything. `mask` [batch, length] is false on padding."""
         positions = self.positions(mask.shape[1])
         bias = self.encoder.position_bias(positions, positions).to(self.dtype)
-        length, predicting = mask.shape[1], mask.is_cpu and not torch.is_grad_enabled()
-        rows = max(1, min(_CACHED_TOKENS, CACHED_SCORES // length) // length) if predicting else len(mask)
-        states = [
-            self.encoder(x, bias + mask_bias(real)[:, None].to(self.dtype), mask=real, layers=layers)
-            for x, real in zip(embeddings.split(rows), mask.split(rows), strict=True)
-        ]
-        return torch.cat(states) if len(states) > 1 else states[0]
+
+        def encode(rows: slice, width: int) -> Tensor:
+            real = mask[rows, :width]
+            seen = bias[..., :width, :width] + mask_bias(real)[:, None].to(self.dtype)
+            return self.encoder(embeddings[rows, :width], seen, mask=real, layers=layers)
+
+        return encode_in_runs(encode, mask)
 
     def project(self, states: Tensor, mask: Tensor | None = None) -> list[KeysValues]:
         """Encoder states as cross-attention keys and values, for each decoder layer. `mask` skips padding."""
