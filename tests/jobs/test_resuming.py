@@ -149,3 +149,9 @@ def test_damaged_progress_is_named(tmp_path, fake_task, interrupt):
     (tmp_path / "out.csv.partial" / "journal.sqlite").write_bytes(b"?" * 5000)
     with pytest.raises(InputError, match=r"out\.csv\.partial is damaged"):
         fake_task().run(job)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no such modes")
+def test_unfinished_answers_are_private(tmp_path, interrupt):
+    interrupt(job_for(tmp_path))
+    assert (tmp_path / "out.csv.partial").stat().st_mode & 0o077 == 0

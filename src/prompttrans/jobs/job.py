@@ -12,6 +12,8 @@ from prompttrans.tables import Format, ReadOptions, format_of
 from prompttrans.tables.formats import EXTENSIONS, extension
 from prompttrans.tables.reading import STANDARD_STREAM
 
+_WITH_MACROS = ".xlsm"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -57,6 +59,8 @@ def jobs_for(inputs: Sequence[Path], like: Job, *, protected: Iterable[Path | No
 
 def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot be written or would replace an input."""
+    if extension(output) == _WITH_MACROS:
+        raise InputError(f"Macros are not kept, so Excel would not open {output}. End its name in .xlsx.")
     if output.exists():
         if not output.is_file():
             raise InputError(f"{output} is not an ordinary file. Name a file with -o.")
@@ -88,9 +92,9 @@ def _files_in(path: Path) -> list[Path]:
 def _named(file: Path, like: Job) -> str:
     if file == STANDARD_STREAM:
         raise InputError("Standard input has no name to use in a folder. Name a file with -o.")
-    if like.output_format is None:
+    if like.output_format is None and extension(file) != _WITH_MACROS:
         return file.name
-    return f"{Path(file.name.removesuffix('.gz')).stem}.{like.output_format}"
+    return f"{Path(file.name.removesuffix('.gz')).stem}.{like.output_format or Format.XLSX}"
 
 
 def _identity(path: Path) -> tuple[int, int]:

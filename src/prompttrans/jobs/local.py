@@ -65,7 +65,7 @@ def _workspace(job: Job) -> Iterator[Path]:
         return
     folder = progress_folder(job.output)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # It holds answers, and the output may be private.
         yield folder
     except (OSError, sqlite3.DatabaseError) as error:
         code = getattr(error, "sqlite_errorname", "")
