@@ -3,15 +3,11 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-if TYPE_CHECKING:
-    from prompttrans.training.loop import StepReport
 
 # Messages quote users' text, in which `[red]` and `:smile:` are not ours to interpret.
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -62,18 +58,3 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[int]
                 log.info("%s: %d of %s%s", description, state.completed, total or "?", left)
 
         yield advance
-
-
-@contextmanager
-def step_bar(description: str = "Steps") -> Iterator[Callable[["StepReport"], None]]:
-    """Yield a function to call after each step of a training run."""
-    with ExitStack() as stack:
-        advance = None
-
-        def show(report: "StepReport") -> None:
-            nonlocal advance  # Only the first report tells how many steps a resumed run has left.
-            left = report.steps - report.step + 1
-            advance = advance or stack.enter_context(progress_bar(description, left))
-            advance(1)
-
-        yield show

@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from prompttrans.cli import options
-from prompttrans.cli.console import step_bar
+from prompttrans.cli.console import progress_bar
 from prompttrans.errors import InputError
+from prompttrans.training.steps import step_bar
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def metatrain(
     from prompttrans.training.recipe import read_recipe
 
     settings = read_recipe(recipe, "metatrain", training.MetatrainRecipe)
-    with step_bar() as show:
+    with step_bar(progress_bar) as show:
         training.metatrain(settings, data, output, device, show, start, text)
     log.info("Use the translator with --model %s", output.resolve())
 

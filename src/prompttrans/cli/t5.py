@@ -1,13 +1,15 @@
 """The `t5` commands."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from prompttrans.cli import clean, options
-from prompttrans.cli.console import progress_bar, step_bar
+from prompttrans.cli.console import progress_bar
+from prompttrans.training.steps import step_bar
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +77,7 @@ def pretrain(
     from prompttrans.training.t5.settings import PretrainRecipe
 
     settings = _read(recipe, "pretrain", PretrainRecipe, tasks=task)
-    with step_bar() as on_step:
+    with step_bar(progress_bar) as on_step:
         training.pretrain(settings, text, output, data, model, cache, device, on_step)
     log.info("Use the model with --model %s", output.resolve())
 
@@ -94,7 +96,7 @@ def finetune(
     from prompttrans.training.t5.settings import FinetuneRecipe
 
     settings = _read(recipe, "finetune", FinetuneRecipe, tasks=task)
-    with step_bar() as on_step:
+    with step_bar(progress_bar) as on_step:
         history = training.finetune(settings, model, data, output, device, on_step)
     for name, step in history.best_steps().items():
         score = history.validation[step][name]
@@ -155,7 +157,7 @@ def ablate(
     from prompttrans.experiments.talk.variants import AblateRecipe
 
     settings = _read(recipe, "ablate", AblateRecipe, tables=table, seeds=seeds)
-    ablation = Ablation(settings, text, data, output, device, step_bar)
+    ablation = Ablation(settings, text, data, output, device, partial(step_bar, progress_bar))
     if not report_only:
         ablation.run()
     log.info("Wrote %s", ablation.report())

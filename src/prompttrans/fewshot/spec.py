@@ -75,7 +75,7 @@ class TaskSpec(BaseModel, frozen=True, extra="forbid"):
         try:
             spec = cls.model_validate(
                 {
-                    "examples": _distinct(pairs, str if mode == "generate" else plain_name),
+                    "examples": _distinct(pairs, repeat_key(mode)),
                     "mode": mode,
                     "describe": describe or "",
                     "label_separator": label_separator,
@@ -115,6 +115,11 @@ def _checked(examples: Iterable[Example]) -> list[Example]:
     if len(pairs) > MAX_EXAMPLES:
         raise InputError(f"There are more than {MAX_EXAMPLES:,} examples. Keep a sample of each class.")
     return pairs
+
+
+def repeat_key(mode: str) -> Callable[[str], str]:
+    """Texts that agree under this are one text. Case and spacing matter only where they can be copied."""
+    return str if mode == "generate" else plain_name
 
 
 def _distinct(examples: list[Example], key: Callable[[str], str]) -> list[Example]:

@@ -6,11 +6,10 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt
 
 from prompttrans.fewshot.mode import Mode
 from prompttrans.fewshot.prediction import Prediction
-from prompttrans.fewshot.spec import MAX_CLASSES, MAX_EXAMPLES, TaskSpec
+from prompttrans.fewshot.spec import MAX_CLASSES, MAX_EXAMPLES, TaskSpec, repeat_key
 from prompttrans.service.settings import MAX_ROWS
 from prompttrans.service.store import SheetSummary, TaskSummary
 from prompttrans.tables import as_text
-from prompttrans.tables.table import plain_name
 
 # JSON can hold half of a surrogate pair, such as a cut emoji. It is read as it is in a file.
 _ENCODABLE = BeforeValidator(lambda value: as_text(value) if isinstance(value, str) else value)
@@ -35,7 +34,7 @@ class Examples(_Request, frozen=True):
     )
 
     def added_to(self, spec: TaskSpec) -> TaskSpec:
-        key = str if spec.mode == "generate" else plain_name  # as `TaskSpec.build` tells repeats
+        key = repeat_key(spec.mode)
         texts = {key(example.text) for example in self.examples}
         kept = [(text, label) for text, label in spec.examples if key(text) not in texts]
         added = [(example.text, example.label) for example in self.examples]

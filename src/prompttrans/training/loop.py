@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
@@ -20,6 +19,7 @@ from prompttrans.t5.process import tune_process
 from prompttrans.t5.projection import Precision
 from prompttrans.training.run_folder import RunFolder
 from prompttrans.training.sharding import gather_weights, shard, whole
+from prompttrans.training.steps import StepReport
 
 logger = logging.getLogger(__name__)
 
@@ -47,13 +47,6 @@ class LoopSettings(BaseModel, frozen=True, extra="forbid"):
         if step < self.warmup_steps:
             return (step + 1) / self.warmup_steps
         return (self.steps - step) / (self.steps - self.warmup_steps) if self.decay else 1.0
-
-
-@dataclass(frozen=True)
-class StepReport:
-    step: int  # steps done
-    steps: int
-    loss: float
 
 
 def start_accelerator(device: str) -> Accelerator:

@@ -25,9 +25,10 @@ from prompttrans.t5.projection import Precision, PrecisionName
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.training.distil import DistilLoss, DistilStage
 from prompttrans.training.episode_loss import CheapLoss, EpisodeKind, EpisodeLoss
-from prompttrans.training.loop import LoopSettings, StepReport, start_accelerator, train
+from prompttrans.training.loop import LoopSettings, start_accelerator, train
 from prompttrans.training.run_folder import CHECKPOINT, RunFolder
 from prompttrans.training.state_cache import StateCache
+from prompttrans.training.steps import StepReport
 
 logger = logging.getLogger(__name__)
 

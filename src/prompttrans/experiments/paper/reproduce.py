@@ -16,11 +16,12 @@ from prompttrans.experiments.paper.plan import Run, Scoring, plan_runs
 from prompttrans.experiments.paper.recipe import ReproduceRecipe
 from prompttrans.experiments.paper.scoring import score_solver
 from prompttrans.experiments.paper.sections import report_sections
-from prompttrans.experiments.paper.workbench import Progress, Workbench
+from prompttrans.experiments.paper.workbench import Workbench
 from prompttrans.experiments.report import write_report
 from prompttrans.experiments.results import Record, Results
 from prompttrans.t5.process import tune_process
 from prompttrans.training.loop import start_accelerator
+from prompttrans.training.steps import Bar
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def reproduce(
     output: Path,
     only: Sequence[str] | None = None,
     device: str = "auto",
-    progress: Progress = _no_bar,
+    progress: Bar = _no_bar,
 ) -> list[Record]:
     """Run the rows or methods that `only` names: all for None, and none for an empty list.
 

@@ -1,8 +1,8 @@
 """What a method is given to prepare with: the recipe, a folder, and the paper's meta-training."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
@@ -17,12 +17,12 @@ from prompttrans.data.trials import TaskPool
 from prompttrans.errors import InputError
 from prompttrans.experiments.paper.recipe import ReproduceRecipe
 from prompttrans.t5.projection import Precision
-from prompttrans.training.loop import LoopSettings, StepReport, train
+from prompttrans.training.loop import LoopSettings, train
 from prompttrans.training.run_folder import RunFolder
+from prompttrans.training.steps import Bar, StepReport, step_bar
 
 Loss = Callable[[list[Pair], Pair], Tensor]  # of a query, given a support set
 Rates = Sequence[tuple[Iterable[Tensor], float]]  # groups of parameters, and their learning rates
-Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]  # a title and a total to a bar
 
 
 def task_of_episode(number: int, tasks: int, seed: int) -> int:
@@ -35,7 +35,7 @@ def task_of_episode(number: int, tasks: int, seed: int) -> int:
 class Workbench:
     recipe: ReproduceRecipe
     accelerator: Accelerator
-    progress: Progress
+    progress: Bar
     folder: Path  # the run's own
     identity: str  # of all that training depends on
     data: Path
@@ -51,17 +51,8 @@ class Workbench:
         groups = [{"params": list(parameters), "lr": rate} for parameters, rate in rates]
         return torch.optim.AdamW(groups, weight_decay=self.recipe.training.weight_decay, fused=True)
 
-    @contextmanager
-    def step_bar(self, steps: int) -> Iterator[Callable[[StepReport], None]]:
-        with self.progress(f"Training {self.folder.name}", steps) as advance:
-            shown = 0
-
-            def show(report: StepReport) -> None:
-                nonlocal shown
-                advance(report.step - shown)  # A resumed run starts part-way.
-                shown = report.step
-
-            yield show
+    def step_bar(self) -> AbstractContextManager[Callable[[StepReport], None]]:
+        return step_bar(self.progress, f"Training {self.folder.name}")
 
     def meta_train(self, learner: nn.Module, rates: Rates, loss: Loss) -> int:
         """Train those of `learner`'s parameters that `rates` names, or resume. Returns how many they are.
@@ -87,7 +78,7 @@ class Workbench:
             seed=self.recipe.seed,
         )
         objective, run = _Episodes(self, learner, loss), RunFolder(self.folder, self.identity)
-        with self.step_bar(self.steps) as show:
+        with self.step_bar() as show:
             train(self.accelerator, objective, optimizer, settings, run, export=lambda: None, on_step=show)
         learner.eval()
         return sum(weight.numel() for weight in tuned)

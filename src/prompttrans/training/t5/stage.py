@@ -22,9 +22,10 @@ from prompttrans.t5.text_model import DECODING_FILE, Decoding, TextModel
 from prompttrans.t5.tokenizer import Tokenizer
 from prompttrans.t5.vocabulary import copy_vocabulary
 from prompttrans.training.adafactor import Adafactor
-from prompttrans.training.loop import StepReport, start_accelerator, train
+from prompttrans.training.loop import start_accelerator, train
 from prompttrans.training.run_folder import CHECKPOINT, RunFolder
 from prompttrans.training.sharding import gather_weights
+from prompttrans.training.steps import StepReport
 from prompttrans.training.t5.history import History
 from prompttrans.training.t5.scoring import score_pairs
 from prompttrans.training.t5.settings import FinetuneRecipe

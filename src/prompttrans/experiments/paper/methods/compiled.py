@@ -30,7 +30,7 @@ class Compiled(Method, frozen=True):
 
     def prepare(self, bench: Workbench) -> Solver:
         recipe, device = self._partition_recipe(bench), bench.accelerator.device
-        with bench.step_bar(recipe.loop.steps) as show:
+        with bench.step_bar() as show:
             metatrain(recipe, bench.data, bench.folder, device.type, show)
         model = PromptTrans.load(bench.folder, bench.recipe.precision, str(device))
 
