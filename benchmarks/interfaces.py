@@ -55,7 +55,7 @@ def cases(corpus):
         case("predict", "classify", "yelp_polarity", 16, 50),
         case("predict", "multilabel", "emotion", 18, 200),
         case("predict", "generate", "conll2003-location", 16, 1),
-        case("predict", "generate", "conll2003-location", 16, 24),
+        case("predict", "generate", "conll2003-location", 16, 400),
         case("check", "classify", "subj", 16),
         case("check", "classify", "subj", 100),
         case("suggest", "classify", "subj", 16, 500),

@@ -18,6 +18,7 @@ from prompttrans.fewshot.context import stack_layers
 from prompttrans.fewshot.pooler import Pooler
 from prompttrans.t5.attention import KeysValues, mask_bias
 from prompttrans.t5.model import T5, Memory
+from prompttrans.t5.runs import encode_in_runs
 
 _RANK = 32
 
@@ -44,13 +45,19 @@ class LowerCue:
 
 def read_lower(t5: T5, cues: Sequence[LowerCue], rows: Tensor, mask: Tensor) -> Tensor:
     """Embeddings [batch, length, d_model] through the lower layers, each row behind its own cue."""
-    shared = all(cue is cues[0] for cue in cues)
-    context = cues[0].layers if shared else stack_layers([cue.layers for cue in cues])
-    keys = t5.positions(mask.shape[1], -len(context[0]))
-    lengths = torch.tensor([[len(cue.states)] for cue in cues], device=t5.device)
-    visible = F.pad(mask, (len(context[0]), 0), value=True) & (keys >= -lengths)
-    bias = t5.encoder.position_bias(t5.positions(mask.shape[1]), keys) + mask_bias(visible)[:, None]
-    return t5.encoder(rows, bias.to(t5.dtype), context=context, mask=mask, layers=slice(len(context)))
+
+    def encode(run: slice, width: int) -> Tensor:
+        own, real = cues[run], mask[run, :width]
+        shared = all(cue is own[0] for cue in own)
+        context = own[0].layers if shared else stack_layers([cue.layers for cue in own])
+        keys = t5.positions(width, -len(context[0]))
+        lengths = torch.tensor([[len(cue.states)] for cue in own], device=t5.device)
+        visible = F.pad(real, (len(context[0]), 0), value=True) & (keys >= -lengths)
+        bias = t5.encoder.position_bias(t5.positions(width), keys).to(t5.dtype)
+        bias = bias + mask_bias(visible)[:, None].to(t5.dtype)
+        return t5.encoder(rows[run, :width], bias, context=context, mask=real, layers=slice(len(context)))
+
+    return encode_in_runs(encode, mask)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from prompttrans.fewshot.engine import Engine
 from prompttrans.t5.config import UNKNOWN
 
-WINDOW_TOKENS = 256
-CLASSIFY_TOKENS = 8 * WINDOW_TOKENS
+WINDOW_TOKENS = 512  # Half that is about a point less accurate on long reviews.
+CLASSIFY_TOKENS = 4 * WINDOW_TOKENS
 GENERATE_TOKENS = 512  # An answer cannot be averaged over windows, so generation has one.
 
 
