@@ -83,7 +83,9 @@ def test_the_demo_labels_every_ticket():
     assert labels["004103"] == "product question"
 
 
-@pytest.mark.parametrize(("name", "recipe"), [("small", "small"), ("base", "base-deep"), ("large", "large")])
+@pytest.mark.parametrize(
+    ("name", "recipe"), [("small", "small-deep"), ("base", "base-deep"), ("large", "large")]
+)
 def test_a_shipped_translator_is_small_and_follows_its_recipe(name, recipe):
     shipped = TranslatorFile.find(name)
     assert shipped.path.stat().st_size <= 13e6
