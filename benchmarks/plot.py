@@ -37,7 +37,7 @@ def main():
         left = speed == "MPNet int8"
         offset, side = ((-7, 0), "right") if left else ((7, 0), "left")
         axes.annotate(name, point, offset, textcoords="offset points", ha=side, va="center", color=colour)
-    axes.set(xscale="log", xlim=(7, 2000), ylim=(44, 74))
+    axes.set(xscale="log", xlim=(4, 1100), ylim=(44, 74))
     axes.set(xlabel="Tweets a second, on two cores", ylabel="Macro F1 on 12 tasks")
     axes.set_xticks([10, 30, 100, 300, 1000], ["10", "30", "100", "300", "1,000"])
     axes.spines[["top", "right"]].set_visible(False)

@@ -40,9 +40,7 @@ Mode = Annotated[ModeName, _in("Task", "The kind of task; auto decides from the 
 Describe = Annotated[str, _in("Task", "A sentence that describes the task.")]
 LabelSeparator = Annotated[str, _in("Task", "Between a cell's labels in multilabel mode.")]
 ClassShares = Annotated[str | None, _in("Task", 'How common each class is in the rows, as in "a=0.9,b=0.1".')]
-Pattern = Annotated[
-    PatternName | None, _in("Task", "By default compiled, but large generates with joint.")
-]
+Pattern = Annotated[PatternName | None, _in("Task", "By default compiled, but large generates with joint.")]
 
 _MODEL_HELP = "small, base, large, or a folder or Hub id that holds a translator."
 Model = Annotated[str, _in("Model", _MODEL_HELP)]

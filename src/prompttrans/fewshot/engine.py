@@ -14,7 +14,7 @@ from prompttrans.fewshot.cue import Cue
 from prompttrans.fewshot.late import LateContext, read_lower, read_upper
 from prompttrans.fewshot.readout import Evidence
 from prompttrans.fewshot.spec import Example, TaskSpec
-from prompttrans.fewshot.translator import Translator
+from prompttrans.fewshot.translator import FEATURE_GROUPS, Translator
 from prompttrans.fewshot.trie import MAX_NODES, LabelTrie, decode_tries
 from prompttrans.t5.config import EOS, PAD, UNKNOWN
 from prompttrans.t5.decoding import Generation, generate
@@ -174,21 +174,21 @@ class Engine:
             return self.features(batch, states, decoded), decoded
 
         passes = list(self._passes(rows, BATCH_TOKENS))
-        batches, found = [[rows[index] for index in indices] for indices in passes], []
-        for batch, own in zip(batches, side_by_side(weigh, batches, self.t5.device), strict=True):
-            found.append(own)
+        batches = [[rows[index] for index in indices] for indices in passes]
+        d_model, groups = self.t5.config.d_model, FEATURE_GROUPS + bool(self.translator.embedder)
+        features, states = (
+            torch.empty(len(rows), size, d_model, device=self.t5.device) for size in (groups, MAX_NODES)
+        )
+        for indices, own in zip(passes, side_by_side(weigh, batches, self.t5.device), strict=True):
+            features[indices], states[indices] = own
             if on_progress:
-                on_progress(sum(row.completes for row in batch))
+                on_progress(sum(rows[index].completes for index in indices))
 
-        order = [index for indices in passes for index in indices]
         places: dict[Prompt, list[int]] = {}
-        for place in sorted(range(len(order)), key=order.__getitem__):
-            places.setdefault(rows[order[place]].prompt, []).append(place)
-        if not places:
-            return {}
-        all_features, all_states = map(torch.cat, zip(*found, strict=True))
+        for index, row in enumerate(rows):
+            places.setdefault(row.prompt, []).append(index)
         return {
-            prompt: Evidence(all_features[own], prompt.trie.scores(self.t5, all_states[own]))
+            prompt: Evidence(features[own], prompt.trie.scores(self.t5, states[own]))
             for prompt, own in places.items()
             if prompt.trie
         }

@@ -76,7 +76,7 @@ def train(
     processes = accelerator.num_processes
     if settings.batches_per_step % processes:
         raise InputError(f"Set batches_per_step to a multiple of the {processes} processes.")
-    tune_process()
+    tune_process(training=True)
     native = settings.precision == "auto" and has_bf16(accelerator.device)
     autocast = torch.autocast(accelerator.device.type, torch.bfloat16, native or settings.precision == "bf16")
     rates = [group["lr"] for group in optimizer.param_groups]

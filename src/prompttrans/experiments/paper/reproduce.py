@@ -47,7 +47,7 @@ def reproduce(
     if unknown := sorted(set(only or ()) - names):
         raise InputError(f"The recipe has no method {unknown[0]}. Use one of: {', '.join(sorted(names))}.")
     accelerator = start_accelerator(device)
-    tune_process()  # Here, so that a row's time does not depend on which rows ran before it.
+    tune_process(training=True)  # Here, so that a row's time does not depend on which rows ran before it.
     results, main = Results(output), accelerator.is_main_process
     pending: dict[str, Scoring] = {}
     for run in runs:
