@@ -121,7 +121,7 @@ class Checkpoint:
             model.tie()
             return model.eval()
 
-        tune_process(training=backward)
+        tune_process()
         for path, module in list(model.named_modules()):
             if isinstance(module, Projection):
                 weights = {name: self.read(f"{path}.weights.{name}") for name in module.weights}

@@ -15,7 +15,7 @@ from torch import nn
 
 from prompttrans.errors import InputError
 from prompttrans.t5.kernels import has_bf16
-from prompttrans.t5.process import tune_process
+from prompttrans.t5.process import tune_for_training
 from prompttrans.t5.projection import Precision
 from prompttrans.training.run_folder import RunFolder
 from prompttrans.training.sharding import gather_weights, shard, whole
@@ -76,7 +76,7 @@ def train(
     processes = accelerator.num_processes
     if settings.batches_per_step % processes:
         raise InputError(f"Set batches_per_step to a multiple of the {processes} processes.")
-    tune_process(training=True)
+    tune_for_training()
     native = settings.precision == "auto" and has_bf16(accelerator.device)
     autocast = torch.autocast(accelerator.device.type, torch.bfloat16, native or settings.precision == "bf16")
     rates = [group["lr"] for group in optimizer.param_groups]

@@ -19,7 +19,7 @@ from prompttrans.experiments.paper.sections import report_sections
 from prompttrans.experiments.paper.workbench import Workbench
 from prompttrans.experiments.report import write_report
 from prompttrans.experiments.results import Record, Results
-from prompttrans.t5.process import tune_process
+from prompttrans.t5.process import tune_for_training
 from prompttrans.training.loop import start_accelerator
 from prompttrans.training.steps import Bar
 
@@ -47,7 +47,7 @@ def reproduce(
     if unknown := sorted(set(only or ()) - names):
         raise InputError(f"The recipe has no method {unknown[0]}. Use one of: {', '.join(sorted(names))}.")
     accelerator = start_accelerator(device)
-    tune_process(training=True)  # Here, so that a row's time does not depend on which rows ran before it.
+    tune_for_training()  # Here, so that a row's time does not depend on which rows ran before it.
     results, main = Results(output), accelerator.is_main_process
     pending: dict[str, Scoring] = {}
     for run in runs:
